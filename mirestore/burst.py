@@ -1,12 +1,19 @@
 """The frames of one scene, and what is known of how they were recorded."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, overload
 
 import numpy as np
 
+from mirestore import checks
+from mirestore.errors import InputError
+from mirestore.mosaic import parse_pattern, shift_pattern
+
 Encoding = Literal["linear", "srgb"]
+
+# In an alpha channel, more than this share of what is not transparent is fully opaque; in a band of a picture, not.
+OPAQUE_SHARE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +35,8 @@ class Burst:
     encoding : {"linear", "srgb", None}
         None if it has to be estimated.
     metadata : tuple of dict
-        For each frame, what its file said of it.
+        For each frame, what its file said of it. "focal_length" is in pixels. After `crop`, "origin" is the
+        (row, column) of the frame's first pixel in the whole picture.
     """
 
     frames: tuple[np.ndarray, ...]
@@ -42,8 +50,14 @@ class Burst:
     def __len__(self) -> int:
         return len(self.frames)
 
-    def __getitem__(self, index: int) -> np.ndarray:
-        return self.frames[index]
+    @overload
+    def __getitem__(self, index: int) -> np.ndarray: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> "Burst": ...
+
+    def __getitem__(self, index: int | slice) -> "np.ndarray | Burst":
+        return self.select(range(len(self))[index]) if isinstance(index, slice) else self.frames[index]
 
     def __iter__(self) -> Iterator[np.ndarray]:
         return iter(self.frames)
@@ -59,12 +73,18 @@ class Burst:
         return 3 if self.cfa is not None else np.atleast_3d(self.frames[0]).shape[2]
 
     def samples(self, index: int, rows: slice = slice(None), columns: slice = slice(None)) -> np.ndarray:
-        """Part of a frame as float32 in the frame's own shape and encoding, with black at 0 and white at 1."""
+        """Part of a frame as float32 in the frame's own shape and encoding, with black at 0 and white at 1.
+
+        Pixels that are not valid read 0, whatever the frame holds there.
+        """
         black, white = self.levels
-        values = self.frames[index][rows, columns].astype(np.float32)
+        part, valid = self.frames[index][rows, columns], self.valid[index]
+        values = part.astype(np.result_type(part.dtype, np.float32), order="C")
+        if valid is not None:
+            values[~valid[rows, columns]] = black
         values -= black
         values /= white - black
-        return values
+        return values.astype(np.float32, copy=False)
 
     def select(self, indices: Sequence[int]) -> "Burst":
         """The burst of some of the frames."""
@@ -73,17 +93,117 @@ class Burst:
         }
         return replace(self, **fields)
 
+    def crop(self, rows: slice, columns: slice) -> "Burst":
+        """The burst of a rectangle of every frame. It shares this one's memory."""
+        rows, columns = checks.region(rows, columns, self.size)
+        origins = [facts.get("origin", (0, 0)) for facts in self.metadata]
+        return replace(
+            self,
+            frames=tuple(frame[rows, columns] for frame in self.frames),
+            valid=tuple(None if mask is None else mask[rows, columns] for mask in self.valid),
+            cfa=None if self.cfa is None else shift_pattern(self.cfa, rows.start, columns.start),
+            metadata=tuple(
+                facts | {"origin": (top + rows.start, left + columns.start)}
+                for facts, (top, left) in zip(self.metadata, origins, strict=True)
+            ),
+        )
+
 
 def as_burst(images: Any, *, cfa: Any = None, valid: Any = None, levels: Any = None, encoding: Any = None) -> Burst:
-    """A burst from arrays."""
-    if isinstance(images, Burst):
-        return images
-    frames = tuple(np.asarray(image) for image in images)
-    if levels is None:
-        kind = frames[0].dtype
-        levels = (np.iinfo(kind).min, np.iinfo(kind).max) if kind.kind in "iu" else (0.0, 1.0)
-    if isinstance(cfa, str):
-        cfa = np.array(["RGB".index(letter) for letter in cfa]).reshape(2, 2)
-    names = tuple(f"frame {i}" for i in range(len(frames)))
-    encoding = "linear" if cfa is not None else encoding
-    return Burst(frames, names, levels, cfa, (None,) * len(frames), encoding, tuple({} for _ in frames))
+    """A checked burst that shares the memory of `images`.
+
+    Parameters
+    ----------
+    images : Burst, array or iterable of arrays
+        Channels come last. A 3-D array is one image if its last axis is 3 or 4 long, and else a stack of grey frames.
+        Every channel is kept. The last of two or four also masks the pixels where it is 0, if it is an alpha
+        channel: that is, if most of its other values are fully opaque.
+    cfa : str or array, optional
+        Marks 2-D frames as linear mosaics: a square pattern row by row, such as "RGGB", or an array of colour indices.
+    valid : array or sequence of arrays, optional
+        Boolean masks of usable pixels, one for all frames or one each. They add to masks that the frames bring.
+    levels : (float, float), optional
+        Black and white. By default, `natural_levels` of the frames' type.
+    encoding : {"linear", "srgb"}, optional
+
+    Returns
+    -------
+    Burst
+
+    Raises
+    ------
+    InputError
+        If a frame or an option cannot be used.
+    """
+    burst = images if isinstance(images, Burst) else _from_arrays(_split(images))
+    checks.alike(burst.frames, burst.names)
+    if cfa is not None:
+        if burst[0].ndim != 2:
+            raise InputError(f"{burst.names[0]} has shape {burst[0].shape}, but with cfa each frame must be 2-D")
+        burst = replace(burst, cfa=parse_pattern(cfa, burst.size), encoding="linear")
+    if valid is not None:
+        burst = replace(burst, valid=tuple(map(_both, burst.valid, checks.masks(valid, burst.names, burst.size))))
+    if levels is not None:
+        burst = replace(burst, levels=checks.levels(levels))
+    if encoding is not None:
+        checks.encoding(encoding, mosaic=burst.cfa is not None)
+        burst = replace(burst, encoding=encoding)
+    checks.usable(burst.frames, burst.valid, burst.names)
+    return burst
+
+
+def natural_levels(dtype: np.dtype) -> tuple[float, float]:
+    """Black and white of a type: the ends of an integer's range, and 0 and 1 for floats.
+
+    Signed integers of 32 bits or more have black at 0: a float32 result near one half could not hold their counts.
+    """
+    if dtype.kind not in "iu":
+        return 0.0, 1.0
+    limits = np.iinfo(dtype)
+    return float(limits.min if dtype.itemsize < 4 else 0), float(limits.max)
+
+
+def _split(images: Any) -> list[Any]:
+    """The frames in a stack, a lone image or any iterable."""
+    if hasattr(images, "__array__") or hasattr(images, "__array_interface__"):
+        stack = np.asanyarray(images)
+        if stack.ndim not in (2, 3, 4):
+            raise InputError(f"an array of shape {stack.shape} is neither an image nor a stack of images")
+        lone = stack.ndim == 2 or (stack.ndim == 3 and stack.shape[2] in (3, 4))
+        return [stack] if lone else list(stack)
+    if not isinstance(images, Iterable) or isinstance(images, str | bytes | dict):
+        raise InputError(f"images must be arrays, paths or a Burst, not {type(images).__name__}")
+    return list(images)
+
+
+def _from_arrays(images: list[Any]) -> Burst:
+    names = tuple(f"frame {index}" for index in range(len(images)))
+    frames = tuple(map(checks.image, images, names))
+    checks.alike(frames, names)
+    valid = tuple(map(_unmasked, images))
+    if _has_alpha(frames):
+        valid = tuple(_both(mask, frame[..., -1] != 0) for mask, frame in zip(valid, frames, strict=True))
+    return Burst(frames, names, natural_levels(frames[0].dtype), None, valid, None, tuple({} for _ in frames))
+
+
+def _unmasked(image: Any) -> np.ndarray | None:
+    """The pixels of a masked array that have all their channels."""
+    return ~np.atleast_3d(np.ma.getmaskarray(image)).any(axis=2) if np.ma.is_masked(image) else None
+
+
+def _has_alpha(frames: Sequence[np.ndarray]) -> bool:
+    if frames[0].shape[2:] not in ((2,), (4,)):
+        return False
+    last = [frame[..., -1] for frame in frames]
+    # Floats come in any units, so their opaque value is the largest that they hold.
+    is_float = frames[0].dtype.kind == "f"
+    opaque = max(np.fmax.reduce(band, axis=None) for band in last) if is_float else natural_levels(last[0].dtype)[1]
+    count = sum(np.count_nonzero(band == opaque) for band in last)
+    return bool(opaque > 0 and count > OPAQUE_SHARE * sum(np.count_nonzero(band) for band in last))
+
+
+def _both(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
+    """The pixels that both masks allow, where None allows all."""
+    if second is None or second.all():
+        return first
+    return second if first is None else first & second
