@@ -181,17 +181,20 @@ def _from_arrays(images: list[Any]) -> Burst:
     frames = tuple(map(checks.image, images, names))
     checks.alike(frames, names)
     valid = tuple(map(_unmasked, images))
-    if _has_alpha(frames):
+    if has_alpha(frames):
         valid = tuple(_both(mask, frame[..., -1] != 0) for mask, frame in zip(valid, frames, strict=True))
     return Burst(frames, names, natural_levels(frames[0].dtype), None, valid, None, tuple({} for _ in frames))
 
 
 def _unmasked(image: Any) -> np.ndarray | None:
     """The pixels of a masked array that have all their channels."""
-    return ~np.atleast_3d(np.ma.getmaskarray(image)).any(axis=2) if np.ma.is_masked(image) else None
+    if not np.ma.is_masked(image):
+        return None
+    return np.logical_not(np.atleast_3d(np.ma.getmaskarray(image)).any(axis=2))
 
 
-def _has_alpha(frames: Sequence[np.ndarray]) -> bool:
+def has_alpha(frames: Sequence[np.ndarray]) -> bool:
+    """Whether the last of two or four channels holds opacity, and not a band of the picture."""
     if frames[0].shape[2:] not in ((2,), (4,)):
         return False
     last = [frame[..., -1] for frame in frames]

@@ -41,6 +41,13 @@ def shift_pattern(pattern: np.ndarray, row: int, column: int) -> np.ndarray:
     return np.roll(pattern, (-row, -column), axis=(0, 1))
 
 
+def tile_pattern(pattern: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    """A period repeated over the rows and columns of `size`."""
+    rows, columns = size[:2]
+    repeats = (-(-rows // pattern.shape[0]), -(-columns // pattern.shape[1])) + (1,) * (pattern.ndim - 2)
+    return np.tile(pattern, repeats)[:rows, :columns]
+
+
 def _from_letters(letters: str) -> np.ndarray:
     side = isqrt(len(letters))
     if not letters or side * side != len(letters) or not set(letters.upper()) <= set(COLOURS):

@@ -1,5 +1,7 @@
-"""Files in and out."""
+"""Files in and out: pictures, stacks, RAW and video."""
 
-from mirestore.burst import as_burst as load
+from mirestore.io.development import develop
+from mirestore.io.reading import load, read
+from mirestore.io.writing import check_not_input, check_output, write
 
-__all__ = ["load"]
+__all__ = ["check_not_input", "check_output", "develop", "load", "read", "write"]
