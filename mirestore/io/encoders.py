@@ -20,6 +20,7 @@ from mirestore.io.dng import TiffTag
 
 JPEG_QUALITY = 95  # above this, files grow fast and look no better
 DENOMINATOR = 1_000_000  # of the fractions in DNG tags
+CLASSIC_TIFF_BYTES = 2**32 - 2**25  # its offsets have 32 bits, and some room is left for the tags
 D65 = 21  # EXIF's number for sRGB's white
 _POINTER_NAMES = {IFD.Exif: "ExifTag", IFD.GPSInfo: "GPSTag"}
 
@@ -107,7 +108,7 @@ def _write_tiff(path: Path, pixels: np.ndarray, metadata: Metadata, tags: list[T
     """Write one page with `tags` and the capture data."""
     capture = exif.of_result(metadata)
     directories = {pointer: capture.get_ifd(pointer) for pointer in _POINTER_NAMES if pointer in capture}
-    bigtiff = pixels.nbytes > 2**32 - 2**25  # offsets have 32 bits in a classic TIFF; some room is left for the tags
+    bigtiff = pixels.nbytes > CLASSIC_TIFF_BYTES
     offset_type = DATATYPE.LONG8 if bigtiff else DATATYPE.LONG
     tags = [
         *tags,

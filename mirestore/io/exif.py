@@ -3,7 +3,6 @@
 import math
 import re
 import struct
-import warnings
 from fractions import Fraction
 from numbers import Real
 from typing import Any
@@ -43,8 +42,7 @@ def parse(block: bytes | None) -> Image.Exif:
     """The tags in an EXIF block; none if it is missing or malformed."""
     exif = Image.Exif()
     try:
-        with warnings.catch_warnings(action="ignore"):
-            exif.load(block or b"")
+        exif.load(block or b"")
     except MALFORMED:
         return Image.Exif()
     return exif
@@ -67,16 +65,15 @@ def capture_data(exif: Image.Exif, size: tuple[int, ...], known: dict[int, Any] 
     """
     kept = Image.Exif()
     try:
-        with warnings.catch_warnings(action="ignore"):
-            exposure: dict[int, Any] = {tag: exif[tag] for tag in EXPOSURE_TAGS if tag in exif}
-            details = (known or {}) | exposure | exif.get_ifd(IFD.Exif)
-            kept.update({tag: exif[tag] for tag in MAIN_TAGS if isinstance(exif.get(tag), str)})
-            fresh = {tag: value for tag, value in details.items() if tag not in STALE_TAGS}
-            for pointer, directory in (IFD.Exif, fresh), (IFD.GPSInfo, exif.get_ifd(IFD.GPSInfo)):
-                if directory:
-                    kept[pointer] = directory
-            # Packed now, so that a tag that cannot be written does not fail after the long work.
-            facts = {"exif": kept.tobytes() if kept else None, "focal_length": _focal_length(details, size)}
+        exposure: dict[int, Any] = {tag: exif[tag] for tag in EXPOSURE_TAGS if tag in exif}
+        details = (known or {}) | exposure | exif.get_ifd(IFD.Exif)
+        kept.update({tag: exif[tag] for tag in MAIN_TAGS if isinstance(exif.get(tag), str)})
+        fresh = {tag: value for tag, value in details.items() if tag not in STALE_TAGS}
+        for pointer, directory in (IFD.Exif, fresh), (IFD.GPSInfo, exif.get_ifd(IFD.GPSInfo)):
+            if directory:
+                kept[pointer] = directory
+        # Packed now, so that a tag that cannot be written does not fail after the long work.
+        facts = {"exif": kept.tobytes() if kept else None, "focal_length": _focal_length(details, size)}
     except MALFORMED:
         return {}
     return {key: value for key, value in facts.items() if value}

@@ -1,0 +1,124 @@
+"""Small files as cameras write them, made from the formats' specifications and none of the package's code."""
+
+import struct
+
+import numpy as np
+import rawpy
+import tifffile
+from PIL import Image
+from scipy import ndimage
+
+
+def _letters(text, side):
+    return np.array(["RGB".index(letter) for letter in text]).reshape(side, side)
+
+
+PATTERNS = {name: _letters(name, 2) for name in ("RGGB", "BGGR", "GRBG", "GBRG")} | {
+    "X-Trans": _letters("GGRGGBGGBGGRBRGRBGGGBGGRGGRGGBRBGBRG", 6),
+    "quad": _letters("RRGGRRGGGGBBGGBB", 4),
+}
+# What each EXIF orientation asks a viewer to do with the stored picture.
+UPRIGHT = {
+    1: lambda a: a,
+    2: np.fliplr,
+    3: lambda a: np.rot90(a, 2),
+    4: np.flipud,
+    5: lambda a: a.swapaxes(0, 1),
+    6: lambda a: np.rot90(a, -1),
+    7: lambda a: np.rot90(a, 2).swapaxes(0, 1),
+    8: np.rot90,
+}
+XYZ_TO_CAMERA = np.array([[0.7, -0.1, -0.08], [-0.45, 1.25, 0.22], [-0.09, 0.2, 0.6]])
+NEUTRAL = np.array([0.5, 1.0, 0.7])
+WHITE = 4095
+
+
+def scene(size=(50, 56), seed=0):
+    """A colour picture in 0.1..0.7 that is smooth enough for any demosaicking, with texture enough to align."""
+    noise = np.random.default_rng(seed).standard_normal((*size, 4))
+    fields = ndimage.gaussian_filter(noise, (2.5, 2.5, 0))
+    picture = fields[..., :1] + 0.3 * fields[..., 1:]
+    return 0.1 + 0.6 * (picture - picture.min()) / np.ptp(picture)
+
+
+def handheld(picture, frames=3, noise=0.002):
+    """Noisy views of `picture`, the first in place and the others a little shifted."""
+    rng = np.random.default_rng(1)
+    shifts = [(0, 0), *rng.uniform(-1.5, 1.5, (frames - 1, 2))]
+    views = [ndimage.shift(picture, (*shift, 0)[: picture.ndim], mode="mirror") for shift in shifts]
+    return [view + rng.normal(0, noise, view.shape) for view in views]
+
+
+def write_pngs(folder, picture=None):
+    """A hand-held burst as 0.png, 1.png and 2.png."""
+    folder.mkdir(parents=True)
+    for index, frame in enumerate(handheld(scene() if picture is None else picture)):
+        Image.fromarray(np.rint(255 * frame).astype(np.uint8)).save(folder / f"{index}.png")
+    return folder
+
+
+def tiled(period, size):
+    return np.asarray(period)[np.ix_(*(np.arange(n) % p for n, p in zip(size[:2], np.shape(period), strict=False)))]
+
+
+def mosaic(picture, pattern):
+    return np.take_along_axis(picture, tiled(pattern, picture.shape)[..., None], 2)[..., 0]
+
+
+def write_dng(path, light, pattern=None, *, black=((64,),), margins=(0, 0), orientation=1, tags=()):
+    """A DNG of camera RGB: a mosaic, or linear if there is no pattern, or monochrome if `light` is grey."""
+    black = np.array(black)
+    samples = light if pattern is None else mosaic(light, pattern)
+    counts = np.rint(
+        tiled(black, light.shape).reshape(*light.shape[:2], -1) + np.atleast_3d(samples) * (WHITE - black.max())
+    )
+    counts = np.pad(counts.clip(0, WHITE), [(margins[0], 0), (margins[1], 0), (0, 0)]).astype(np.uint16).squeeze()
+    depth = 3 if counts.ndim == 3 else 1
+    levels = np.broadcast_to(black.reshape(*black.shape[:2], -1), (*black.shape[:2], depth))
+    fields = [
+        (271, "s", 0, "Pinhole"),
+        (272, "s", 0, "Mark I"),
+        (274, "H", 1, orientation),
+        (33434, "2I", 1, (1, 30)),
+        (50706, "B", 4, (1, 4, 0, 0)),
+        (50713, "H", 2, black.shape[:2]),
+        (50714, "I", levels.size, levels.ravel().tolist()),
+        (50717, "I", depth, (WHITE,) * depth),
+        (50829, "I", 4, (*margins, *counts.shape[:2])),
+        *tags,
+    ]
+    if light.ndim == 3:
+        fields += [
+            (50721, "2i", 9, _fractions(XYZ_TO_CAMERA)),
+            (50778, "H", 1, 21),
+            (50728, "2I", 3, _fractions(NEUTRAL)),
+        ]
+    if pattern is not None:
+        fields += [(33421, "H", 2, pattern.shape), (33422, "B", pattern.size, pattern.ravel().tolist())]
+    photometric = "rgb" if depth == 3 else "minisblack"
+    tifffile.imwrite(path, counts, photometric=photometric, metadata=None, extratags=[(*f, True) for f in fields])
+    with tifffile.TiffFile(path, mode="r+") as file:
+        file.pages.first.tags[262].overwrite(34892 if pattern is None else 32803)
+    return path
+
+
+def gain_maps(maps, size):
+    """An OpcodeList2 tag with a grid of gains for each (row, column) of a 2×2 pattern."""
+    block = struct.pack(">I", len(maps))
+    for (top, left), gains in maps.items():
+        spacing = [1 / (nodes - 1) for nodes in gains.shape]
+        body = struct.pack(">10I4dI", top, left, *size, 0, 1, 2, 2, *gains.shape, *spacing, 0, 0, 1)
+        body += gains.astype(">f4").tobytes()
+        block += struct.pack(">4I", 9, 0x01030000, 1, len(body)) + body
+    return 51009, 7, len(block), block
+
+
+def rendering(path):
+    """LibRaw's own sRGB picture of a RAW file, with the camera's white balance and no brightening."""
+    with rawpy.imread(str(path)) as raw:
+        options = {"use_camera_wb": True, "no_auto_bright": True, "adjust_maximum_thr": 0, "output_bps": 16}
+        return raw.postprocess(gamma=(2.4, 12.92), **options) / 65535
+
+
+def _fractions(values):
+    return [part for value in values.flat for part in (round(value * 10_000), 10_000)]
