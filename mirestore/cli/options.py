@@ -1,0 +1,115 @@
+"""The options that subcommands share, and their meaning as keywords of `read` and `restore`."""
+
+import argparse
+import math
+from pathlib import Path
+from typing import Any
+
+from mirestore.errors import InputError
+
+
+def add_reading(parser: argparse.ArgumentParser) -> None:
+    """Add the options that choose and describe the frames."""
+    add = parser.add_argument_group("the frames").add_argument
+    add("--frames", type=_span, metavar="START:STOP[:STEP]", help="frames to use, from 0; STOP is not included")
+    add("--crop", type=_rectangle, metavar="TOP:BOTTOM,LEFT:RIGHT", help="rows and columns to use")
+    add("--cfa", metavar="PATTERN", help="take grey frames as mosaics with this pattern, such as RGGB")
+    add("--valid", type=Path, action="append", metavar="MASK", help="a picture, black at unusable pixels; or one each")
+    add("--levels", type=float, nargs=2, metavar=("BLACK", "WHITE"), help="in the files' units")
+    add("--encoding", choices=("linear", "srgb"), help="default: estimated")
+
+
+def add_restoring(parser: argparse.ArgumentParser) -> None:
+    """Add the options of `fit` and `restore`."""
+    add = parser.add_argument_group("the restoration").add_argument
+    add("--scale", type=int, choices=(1, 2, 3, 4), help="how many times to enlarge (default: 1)")
+    add("--reference", type=_reference, metavar="N|best", help="the frame whose view the result has (default: 0)")
+    add("--max-blur", type=_amount, metavar="PIXELS", help="the longest shake; 0 for none (default: estimated)")
+    add("--lens", type=Path, metavar="FILE", help="a known lens: a saved model (.npz), or a kernel (.npy)")
+    add("--smoothing", type=_factor, metavar="FACTOR", help="a factor on the estimated weight of the prior")
+    add("--workers", type=_count, metavar="N", help="threads (default: one for each core)")
+    add("--progress", action=argparse.BooleanOptionalAction, help="show a bar (default: on a terminal)")
+
+
+def reading(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The keywords for `read`."""
+    from mirestore.io import read
+
+    keywords = _given(arguments, "frames", "crop", "cfa", "levels", "encoding")
+    if arguments.valid:
+        pictures = read(arguments.valid, crop=arguments.crop)
+        masks = [(picture if picture.ndim == 2 else picture.max(axis=2)) > 0 for picture in pictures]
+        keywords["valid"] = masks[0] if len(masks) == 1 else masks
+    return keywords
+
+
+def restoring(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The keywords for `restore`."""
+    keywords = _given(arguments, "scale", "reference", "max_blur", "smoothing", "workers", "progress")
+    if arguments.lens:
+        keywords["lens"] = _lens(arguments.lens, arguments.scale or 1)
+    return keywords
+
+
+def _given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in names if getattr(arguments, name) is not None}
+
+
+def _lens(path: Path, scale: int) -> Any:
+    import numpy as np
+
+    from mirestore.io.formats import blaming
+    from mirestore.model import ForwardModel
+
+    if path.suffix.lower() == ".npy":
+        with blaming(path):
+            return np.load(path, allow_pickle=False)
+    model = ForwardModel.load(path)
+    if model.scale != scale:
+        raise InputError(f"the lens in {path} is in the pixels of --scale {model.scale}, not {scale}")
+    return model.lens
+
+
+def _span(text: str) -> slice:
+    try:
+        ends = [int(end) if end.strip() else None for end in text.split(":")]
+    except ValueError:
+        ends = []
+    if len(ends) not in (2, 3) or (len(ends) == 3 and ends[2] is not None and ends[2] < 1):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a range such as 10:40")
+    return slice(*ends)
+
+
+def _rectangle(text: str) -> tuple[slice, slice]:
+    if text.count(",") != 1 or text.count(":") != 2:
+        raise argparse.ArgumentTypeError(f"{text!r} is not rows and columns, such as 100:400,200:600")
+    rows, columns = text.split(",")
+    return _span(rows), _span(columns)
+
+
+def _reference(text: str) -> int | str:
+    if text != "best" and not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is neither a frame's index nor best")
+    return text if text == "best" else int(text)
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def _amount(text: str) -> float:
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not 0 <= number < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a finite number from 0 up")
+    return number
+
+
+def _factor(text: str) -> float:
+    if not _amount(text):
+        raise argparse.ArgumentTypeError("a factor must be above 0")
+    return float(text)
