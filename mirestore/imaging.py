@@ -1,0 +1,145 @@
+"""The operator H: a forward model's factors, put together over a region of the scene.
+
+Poses are taken about the reference's axes, so the blur comes before the warp: H = g M D T K Σ w P. All frames then
+share the scene's FFT, and only a frame's own samples are interpolated, which at scale s is s² times fewer.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.signal import convolve2d
+
+from .operators import Cells, FilterFlow, PoseBasis, Sensor, Shake, fft
+from .operators.poses import CUBIC_REACH
+from .operators.sensor import block_centre, colour_indices
+from .operators.warp import SPLINE_REACH, project, rescaling, spline_prefilter
+
+if TYPE_CHECKING:
+    from .model import ForwardModel
+
+KERNEL_DRIFT = 0.45  # output pixels by which a typical pose may move from one cell to the next
+LARGEST_CELL = 256  # longer FFTs leave the cache
+PREFILTER_REACH = 3  # the spline prefilter falls sixfold with each pixel
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """One frame's samples of a region.
+
+    Attributes
+    ----------
+    frame : int
+    rows, columns : slice
+        The part of the frame.
+    sensor : Sensor
+    inside : (h, w) bool ndarray
+        The samples that lie within the region. The others are extrapolated.
+    gain : float
+    """
+
+    frame: int
+    rows: slice
+    columns: slice
+    sensor: Sensor
+    inside: np.ndarray
+    gain: float
+
+
+class Imaging:
+    """H for several frames: the scene's light over a region and its `margin`, to a list of samples.
+
+    Parameters
+    ----------
+    model : ForwardModel
+    frames : sequence of int
+    region : (slice, slice), optional
+        In output pixels; it may reach beyond the picture. By default the whole picture, with whole frames.
+
+    Attributes
+    ----------
+    shape : (int, int, int)
+        Channels, rows and columns of the scene.
+    views : list of View
+    blurs : dict
+        The `FilterFlow` of each distinct shake, with the indices of its views. Still frames share one.
+    """
+
+    def __init__(self, model: "ForwardModel", frames: Sequence[int], region: tuple[slice, slice] | None = None) -> None:
+        self.region = region or (slice(0, model.output_size[0]), slice(0, model.output_size[1]))
+        corner = np.array([part.start for part in self.region]) - SPLINE_REACH
+        rows, columns = (part.stop - part.start + 2 * SPLINE_REACH for part in self.region)
+        shakes = [model.frames[index].shake for index in frames]
+        corners = corner + np.array([[0, 0], [0, columns], [rows, 0], [rows, columns]])
+        reach = max(shake.reach(model.jacobians(corners)) for shake in shakes)
+        radius = int(np.ceil(reach)) + CUBIC_REACH
+
+        block, offset = block_centre(model.scale)
+        optics = convolve2d(model.lens, block)
+        margin = int(np.ceil(reach)) + max(optics.shape) // 2 + PREFILTER_REACH
+        self.cells = Cells((rows, columns), margin, _cell_spacing(model, shakes, corners, margin))
+        self.margin = margin + SPLINE_REACH
+        self.shape = (model.channels, *self.cells.source.shape)
+
+        to_light = rescaling(1, offset - corner) @ model.to_output()
+        self.views = [_view(model, index, to_light, (rows, columns), whole=region is None) for index in frames]
+        self.prefilter = spline_prefilter(*fft.frequencies(self.cells.tile_shape)).astype(np.float32)
+        common = (fft.kernel_spectra(optics, self.cells.tile_shape) * self.prefilter).astype(np.complex64)
+        jacobians = model.jacobians(self.cells.centres + corner)
+        self.blurs: dict[FilterFlow, list[int]] = {}
+        if still := [index for index, shake in enumerate(shakes) if shake.still]:
+            self.blurs[FilterFlow(self.cells, np.repeat(common[None], len(jacobians), axis=0))] = still
+        for index, shake in enumerate(shakes):
+            if not shake.still:
+                kernels = PoseBasis(shake.poses, jacobians, radius)(shake.weights.astype(np.float32))
+                self.blurs[FilterFlow(self.cells, common * fft.kernel_spectra(kernels, self.cells.tile_shape))] = [index]
+
+    def light_on_sensors(self, scene: np.ndarray) -> Iterable[tuple[int, np.ndarray]]:
+        """The index of each view, with the spline coefficients that its sensor reads."""
+        spectra = self.cells.analyse(scene)
+        for blur, members in self.blurs.items():
+            light = blur.from_spectra(spectra)
+            yield from ((index, light) for index in members)
+
+    def __call__(self, scene: np.ndarray) -> list[np.ndarray]:
+        samples = {index: self.views[index].sensor(light) for index, light in self.light_on_sensors(scene)}
+        return [np.multiply(samples[index], view.gain, out=samples[index]) for index, view in enumerate(self.views)]
+
+    def adjoint(self, samples: Sequence[np.ndarray]) -> np.ndarray:
+        def backprojected(blur: FilterFlow, members: list[int]) -> np.ndarray:
+            parts = (self.views[index].sensor.adjoint(self.views[index].gain * samples[index]) for index in members)
+            return blur.adjoint_spectra(_total(parts))
+
+        return self.cells.synthesise(_total(backprojected(*group) for group in self.blurs.items()))
+
+
+def _total(parts: Iterable[np.ndarray]) -> np.ndarray:
+    """The sum, gathered in the first part."""
+    rest = iter(parts)
+    total = next(rest)
+    for part in rest:
+        total += part
+    return total
+
+
+def _cell_spacing(model: "ForwardModel", shakes: Sequence[Shake], corners: np.ndarray, margin: int) -> float:
+    """As wide as the kernels' drift allows, but not so narrow that the margins take all the time."""
+    here, further = model.jacobians(corners), model.jacobians(corners + np.sqrt(0.5))
+    drift = max(np.sqrt(np.max(((further - here) @ shake.poses.T) ** 2 @ shake.weights * 2)) for shake in shakes)
+    return max(1.5 * margin, min(KERNEL_DRIFT / max(drift, 1e-9), max(LARGEST_CELL, 6 * margin)))
+
+
+def _view(model: "ForwardModel", index: int, to_light: np.ndarray, shape: tuple[int, int], whole: bool) -> View:
+    frame = model.frames[index]
+    first, last = np.zeros(2, int), np.array(model.size)
+    if not whole:
+        outline = project(np.linalg.inv(to_light @ frame.motion), np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * shape)
+        slack = 0 if frame.flow is None else np.abs(frame.flow.values).max()
+        first = np.clip(np.floor(outline.min(axis=0) - slack), 0, last - 1).astype(int)
+        last = np.clip(np.ceil(outline.max(axis=0) + slack), first + 1, last).astype(int)
+    rows, columns = (slice(int(start), int(stop)) for start, stop in zip(first, last, strict=True))
+    positions = frame.positions(rescaling(1, first), (rows.stop - rows.start, columns.stop - columns.start), to_light)
+    inside = (positions.min(axis=0) >= 1) & (positions[0] <= shape[0] - 2) & (positions[1] <= shape[1] - 2)
+    colours = None if model.cfa is None else colour_indices(model.cfa, rows, columns)
+    return View(index, rows, columns, Sensor(shape, positions, colours), inside, float(frame.gain))

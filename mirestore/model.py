@@ -1,0 +1,194 @@
+"""The forward model y = g M D K (Σ w P) T x + n: what `fit` estimates, `restore` inverts and the loss applies."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from typing import NamedTuple
+
+import numpy as np
+
+from .burst import Burst, Encoding
+from .errors import InputError
+from .frame_model import FrameModel
+from .imaging import Imaging
+from .operators import Camera
+from .operators.warp import rescaling
+from .response import Response, channels_first, channels_last
+
+
+class Iteration(NamedTuple):
+    """One round of the blind solver's updates."""
+
+    pixel: float  # the width of this level's pixels, in input pixels
+    cost: float  # the paper's cost for each observed value; comparable within a level
+    change: float  # how much of the kernels' energy moved
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ForwardModel:
+    """How a camera turned one scene into each frame of a burst.
+
+    Attributes
+    ----------
+    size : (int, int)
+        Rows and columns of a frame.
+    channels : int
+        Of the scene; 3 for mosaics.
+    frames : tuple of FrameModel
+    camera : Camera
+        The geometry that turns poses into shifts.
+    scale : int
+        Output pixels across one input pixel.
+    reference : int or None
+        The frame whose grid and exposure the scene has; None if `select` left it out.
+    response : Response
+        The encoding and range of the frames' values.
+    cfa : ndarray or None
+        One period of the colour filter, as in `Burst`.
+    lens : ndarray
+        The kernel K in output pixels: odd-sized, non-negative, with sum 1.
+    brightness : float
+        The scene's typical light, which sets the scale of the prior.
+    smoothing : float
+        The weight of the prior in the non-blind step.
+    history : tuple of Iteration
+        How the blind solver converged.
+    """
+
+    size: tuple[int, int]
+    channels: int
+    frames: tuple[FrameModel, ...]
+    camera: Camera
+    scale: int = 1
+    reference: int | None = 0
+    response: Response = field(default_factory=Response)
+    cfa: np.ndarray | None = None
+    lens: np.ndarray = field(default_factory=lambda: np.ones((1, 1)))
+    brightness: float = 0.2
+    smoothing: float = 1.0
+    history: tuple[Iteration, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+    def __repr__(self) -> str:
+        return f"<ForwardModel of {len(self)} {self.encoding} frames of {self.size[0]}×{self.size[1]}, ×{self.scale}>"
+
+    @property
+    def output_size(self) -> tuple[int, int]:
+        return self.size[0] * self.scale, self.size[1] * self.scale
+
+    @property
+    def encoding(self) -> Encoding:
+        return self.response.encoding
+
+    @property
+    def motion(self) -> np.ndarray:
+        """(frames, 3, 3) homographies from each frame's (row, column) to the reference's, in input pixels."""
+        return np.array([frame.motion for frame in self.frames])
+
+    @property
+    def noise(self) -> np.ndarray:
+        """Each frame's typical standard deviation, in the result's units."""
+        return np.array([frame.noise for frame in self.frames])
+
+    @property
+    def gain(self) -> np.ndarray:
+        """Each frame's exposure relative to the reference's."""
+        return np.array([frame.gain for frame in self.frames])
+
+    @property
+    def valid(self) -> list[np.ndarray]:
+        """For each frame, a boolean mask of the pixels that the model explains."""
+        return [frame.validity(slice(0, self.size[0]), slice(0, self.size[1])) for frame in self.frames]
+
+    @property
+    def used(self) -> list[int]:
+        """The frames that were not left out."""
+        return [index for index, frame in enumerate(self.frames) if frame.used]
+
+    @property
+    def reach(self) -> float:
+        """The largest shift of any pose from its frame's mean, along rows or columns, in output pixels."""
+        corners = self.jacobians(np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * self.output_size)
+        return max(frame.shake.reach(corners) for frame in self.frames)
+
+    def jacobians(self, points: np.ndarray) -> np.ndarray:
+        """`Camera.jacobians` with the (n, 2) points, and the shifts, in output pixels."""
+        return self.scale * self.camera.jacobians((np.asarray(points) + 0.5) / self.scale - 0.5)
+
+    def kernel(self, frame: int, at: tuple[float, float] | None = None) -> np.ndarray:
+        """A frame's shake kernel at the output pixel (row, column), by default the centre.
+
+        It is in output pixels, odd-sized and centred, without the lens. Poses between pixels are shared linearly,
+        which keeps it non-negative and a little wider than the kernel that `predict` applies.
+        """
+        shake = self.frames[frame].shake
+        point = (np.array(self.output_size) - 1) / 2 if at is None else np.array(at)
+        shifts = self.jacobians(point[None])[0] @ shake.poses.T
+        radius = int(np.ceil(np.abs(shifts).max()))
+        down, across = (1 - np.abs(np.arange(-radius, radius + 1)[:, None] - shifts[:, None])).clip(0)
+        return (down * shake.weights) @ across.T
+
+    def predict(self, image: np.ndarray, frame: int) -> np.ndarray:
+        """A frame as the camera would have recorded `image`, but for noise and clipping.
+
+        Both are in the space of `restore`'s result. Beyond its borders, the image's edge pixels are repeated.
+        """
+        image = np.asarray(image)
+        planes = channels_first(image.astype(np.result_type(image.dtype, np.float32), copy=False))
+        if image.dtype.kind != "f" or planes.shape != (self.channels, *self.output_size):
+            expected = f"floats of {self.output_size[0]}×{self.output_size[1]} with {self.channels} channel(s)"
+            raise InputError(f"the image is {image.dtype} of shape {image.shape}, but the model takes {expected}")
+        imaging = Imaging(self, [frame])
+        scene = np.pad(self.response.to_light(planes), [(0, 0), *[(imaging.margin,) * 2] * 2], "edge")
+        samples = self.response.to_values(imaging(scene)[0])
+        return channels_last(samples, 2 if self.cfa is not None else image.ndim)
+
+    def select(self, frames: Sequence[int]) -> "ForwardModel":
+        """The model of some of the frames. The scene stays on the reference's grid, chosen or not."""
+        chosen = [range(len(self))[index] for index in frames]
+        reference = chosen.index(self.reference) if self.reference in chosen else None
+        return replace(self, frames=tuple(self.frames[index] for index in chosen), reference=reference)
+
+    def window(self, rows: slice, columns: slice) -> "ForwardModel":
+        """The model of every frame cropped to `[rows, columns]`, in input pixels."""
+        (top, bottom, row_step), (left, right, column_step) = rows.indices(self.size[0]), columns.indices(self.size[1])
+        if top >= bottom or left >= right or (row_step, column_step) != (1, 1):
+            raise InputError(f"the window {rows}, {columns} is empty or has a step")
+        return replace(
+            self,
+            size=(bottom - top, right - left),
+            frames=tuple(frame.window(slice(top, bottom), slice(left, right)) for frame in self.frames),
+            camera=replace(self.camera, centre=(self.camera.centre[0] - top, self.camera.centre[1] - left)),
+            cfa=None if self.cfa is None else np.roll(self.cfa, (-top, -left), (0, 1)),
+        )
+
+    def to_output(self) -> np.ndarray:
+        """The homography from the reference's pixels to output pixels."""
+        return rescaling(self.scale)
+
+    def check(self, burst: Burst) -> None:
+        """Raise `InputError` unless the burst has the frames that this model describes."""
+
+        def describe(count: int, size: tuple[int, int], channels: int, cfa: np.ndarray | None) -> str:
+            kind = f"{channels} channel(s)" if cfa is None else f"the colour filter {cfa.tolist()}"
+            return f"{count} frame(s) of {size[0]}×{size[1]} with {kind}"
+
+        fitted = describe(len(self), self.size, self.channels, self.cfa)
+        given = describe(len(burst), burst.size, burst.channels, burst.cfa)
+        if fitted != given:
+            raise InputError(f"the model is of {fitted}, but the burst has {given}")
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model as an `.npz` file, whole or not at all."""
+        from .model_file import save
+
+        save(self, path)
+
+    @staticmethod
+    def load(path: str | PathLike[str]) -> "ForwardModel":
+        """Read a model that `save` wrote."""
+        from .model_file import load
+
+        return load(path)

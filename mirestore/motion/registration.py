@@ -1,0 +1,119 @@
+"""The first alignment of a frame with the reference. It only starts the joint estimate, so it favours robustness."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from ..operators.warp import project, rescaling
+from .luminance import Luminance, filled
+
+SEARCH_SIDE = 64  # pixels across the picture in the search for shift and roll: even a long shake is small there
+FINEST_SIDE = 256
+SEARCH_ROLLS = np.radians([0, 4, -4, 8, -8, 13, -13, 18, -18, 24, -24, 30, -30])
+CONVINCING = 0.8  # a correlation that ends the search over rolls
+LEAST_OVERLAP = 0.35
+PERSPECTIVE_GAIN = 0.75  # a homography has to cut the mismatch to this share, or it is fitting the blur
+SWAP_AXES = np.array([[0.0, 1, 0], [1, 0, 0], [0, 0, 1]])
+
+
+class Registration(NamedTuple):
+    motion: np.ndarray  # from the frame's pixels to the reference's
+    likeness: float  # the correlation of the aligned frames' coarse detail
+
+
+def register(luminance: Luminance, frame: int, reference: int) -> Registration:
+    """Search for a shift and a roll, then refine them by ECC at ever finer resolution."""
+    shape = luminance.overviews[frame].shape
+    side = np.sqrt(np.prod(shape))
+    steps = [max(1, min(round(side / SEARCH_SIDE), min(shape) // 16))]
+    while steps[-1] > 1 and side / steps[-1] < 0.75 * FINEST_SIDE:
+        steps.append(max(1, steps[-1] // 2))
+
+    motion, likeness = np.eye(3), 0.0
+    for step in steps:
+        moving, fixed = (_detail(luminance.reduced(index, step)) for index in (frame, reference))
+        to_frame = rescaling(step * luminance.reduction)
+        guess = _search(moving, fixed) if step == steps[0] else np.linalg.inv(to_frame) @ motion @ to_frame
+        rigid = np.allclose(guess[2, :2], 0)
+        guess, score = _refine(moving, fixed, guess, cv2.MOTION_EUCLIDEAN if rigid else cv2.MOTION_HOMOGRAPHY)
+        if rigid:
+            bent, bent_score = _refine(moving, fixed, guess, cv2.MOTION_HOMOGRAPHY)
+            if 1 - bent_score < PERSPECTIVE_GAIN * (1 - score):
+                guess, score = bent, bent_score
+        motion, likeness = to_frame @ guess @ np.linalg.inv(to_frame), max(likeness, score)
+    return Registration(motion / motion[2, 2], likeness)
+
+
+def exposure_gain(luminance: Luminance, frame: int, reference: int, motion: np.ndarray) -> float:
+    """The ratio of a frame's light to the reference's, over large blocks on which blur has little effect."""
+    step = max(1, min(luminance.overviews[frame].shape) // FINEST_SIDE)
+    to_frame = rescaling(step * luminance.reduction)
+    moving = luminance.reduced(frame, step)
+    fixed = resample(luminance.reduced(reference, step), np.linalg.inv(to_frame) @ motion @ to_frame)
+    known = np.isfinite(moving + fixed)
+    ours, theirs = (
+        cv2.resize(np.where(known, image, np.float32(0)), (8, 8), interpolation=cv2.INTER_AREA).ravel()
+        for image in (moving, fixed)
+    )
+    lit = (ours > 0) & (theirs > 0)
+    if not lit.any():
+        return 1.0
+    ratios, weights = ours[lit] / theirs[lit], theirs[lit]
+    median = np.quantile(ratios, 0.5, weights=weights, method="inverted_cdf")
+    deviation = np.abs(ratios - median)
+    typical = deviation <= 3 * np.median(deviation)
+    return float(np.average(ratios[typical], weights=weights[typical])) if typical.any() else float(median)
+
+
+def resample(image: np.ndarray, motion: np.ndarray) -> np.ndarray:
+    """The image at the positions to which `motion` takes its own pixels; NaN beyond it."""
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpPerspective(image, SWAP_AXES @ motion @ SWAP_AXES, image.shape[::-1], flags=flags, borderValue=np.nan)
+
+
+def _detail(light: np.ndarray) -> np.ndarray:
+    """A band-pass of the light's root, so that neither lamps, exposure nor shading decide the match."""
+    root = np.sqrt(filled(light).clip(0))
+    detail = cv2.GaussianBlur(root, (0, 0), 0.8) - cv2.GaussianBlur(root, (0, 0), np.sqrt(root.size) / 10)
+    return detail / max(float(detail.std()), 1e-4 * float(root.mean()), 1e-20)
+
+
+def _search(moving: np.ndarray, fixed: np.ndarray) -> np.ndarray:
+    """The rigid motion of highest correlation, over all shifts and a few rolls."""
+    centre, shape = (np.array(fixed.shape) - 1) / 2, 2 * np.array(fixed.shape)
+
+    def correlate(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return np.fft.irfft2(np.fft.rfft2(first, shape) * np.fft.rfft2(second, shape).conj(), shape)
+
+    best, best_score = np.eye(3), 0.0
+    for roll in SEARCH_ROLLS:
+        turn = np.array([[np.cos(roll), -np.sin(roll), 0], [np.sin(roll), np.cos(roll), 0], [0, 0, 1]])
+        turn[:2, 2] = centre - turn[:2, :2] @ centre
+        turned = resample(moving, np.linalg.inv(turn))
+        known, turned, everywhere = np.isfinite(turned).astype(float), np.nan_to_num(turned), np.ones(fixed.shape)
+        overlap = correlate(everywhere, known) / fixed.size
+        energy = (correlate(fixed**2, known) * correlate(everywhere, turned**2)).clip(1e-6)
+        # Small overlaps match by chance more easily.
+        scores = correlate(fixed, turned) / np.sqrt(energy) * overlap.clip(0) ** 0.25 * (overlap > LEAST_OVERLAP)
+        if scores.max() > best_score + 0.02:
+            shift = (np.unravel_index(scores.argmax(), scores.shape) + shape // 2) % shape - shape // 2
+            best, best_score = rescaling(1, shift) @ turn, scores.max()
+        if best_score > CONVINCING:
+            break
+    return best
+
+
+def _refine(moving: np.ndarray, fixed: np.ndarray, motion: np.ndarray, kind: int) -> tuple[np.ndarray, float]:
+    """ECC from `motion`, and the correlation reached. If it fails or runs away, `motion` and 0."""
+    rows = 3 if kind == cv2.MOTION_HOMOGRAPHY else 2
+    found = SWAP_AXES @ (motion / motion[2, 2]) @ SWAP_AXES
+    stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 20, 1e-4)
+    try:
+        score, found[:rows] = cv2.findTransformECC(moving, fixed, found[:rows].astype(np.float32), kind, stop, None, 1)
+    except cv2.error:  # flat or unrelated pictures
+        return motion, 0.0
+    found = SWAP_AXES @ found @ SWAP_AXES
+    corners = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * fixed.shape
+    moved = np.abs(project(found, corners) - project(motion, corners)).max()
+    return (found, score) if moved < 0.2 * max(fixed.shape) else (motion, 0.0)

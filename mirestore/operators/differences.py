@@ -1,0 +1,20 @@
+"""First differences: the domain in which blind estimation compares images."""
+
+import numpy as np
+
+from .base import LinearOperator
+
+
+class Differences(LinearOperator):
+    """Forward differences down and across, (..., rows, columns) to (2, ..., rows, columns). They wrap around."""
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        return np.stack([np.roll(x, -1, axis) - x for axis in (-2, -1)])
+
+    def adjoint(self, y: np.ndarray) -> np.ndarray:
+        return np.roll(y[0], 1, -2) - y[0] + np.roll(y[1], 1, -1) - y[1]
+
+    @staticmethod
+    def power(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """The spectrum of ∇ᵀ∇ at these frequencies."""
+        return 4 - 2 * np.cos(rows) - 2 * np.cos(columns)

@@ -1,0 +1,105 @@
+"""The projective motion path: camera poses, and the local kernels that a distribution over them gives."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..runtime import compiled
+from .base import LinearOperator
+
+CUBIC_REACH = 2  # pixels that a pose touches on either side of its position
+
+
+@dataclass(frozen=True)
+class Camera:
+    """A rotating pinhole camera, in input pixels.
+
+    A pose is (pitch, yaw, roll): the first two as the shift in rows and columns that they give the centre,
+    and roll in radians. At an infinite focal length these are the two shifts and the roll of Zhang and Carin.
+    Within one exposure rotations are small, so they are taken to add.
+    """
+
+    centre: tuple[float, float]
+    focal_length: float = np.inf
+
+    def jacobians(self, points: np.ndarray) -> np.ndarray:
+        """For (n, 2) points, the (n, 2, 3) matrices that turn a pose into the shift of the image there."""
+        row, column = (np.asarray(points, float) - self.centre).T
+        down, across = row / self.focal_length, column / self.focal_length
+        entries = [[1 + down**2, down * across, -column], [down * across, 1 + across**2, row]]
+        return np.ascontiguousarray(np.moveaxis(np.array(entries), -1, 0))
+
+
+@dataclass(frozen=True, eq=False)
+class Shake:
+    """The (n, 3) poses of one exposure, and the share w of it spent in each. The default is a camera at rest."""
+
+    poses: np.ndarray = field(default_factory=lambda: np.zeros((1, 3)))
+    weights: np.ndarray = field(default_factory=lambda: np.ones(1))
+
+    @property
+    def still(self) -> bool:
+        return not self.poses.any()
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self.weights @ self.poses
+
+    def reach(self, jacobians: np.ndarray) -> float:
+        """The largest shift, along rows or columns, at any of the points with these `Camera.jacobians`."""
+        return float(np.abs(jacobians @ self.poses.T).max())
+
+
+@dataclass(frozen=True, eq=False)
+class PoseBasis(LinearOperator):
+    """The matrices B of the paper: (poses,) weights to the (points, 2 radius + 1, 2 radius + 1) local kernels B w.
+
+    A pose falls between pixels, and is spread over them by cubic convolution. Linear weights would add a blur
+    that the camera never had, and the restored image would make up for it by ringing.
+    """
+
+    poses: np.ndarray
+    jacobians: np.ndarray  # of the points, scaled to the kernels' pixels
+    radius: int
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        kernels = np.zeros((len(self.jacobians), 2 * self.radius + 1, 2 * self.radius + 1), x.dtype)
+        _transfer(x, kernels, self.poses, self.jacobians, True)
+        return kernels
+
+    def adjoint(self, y: np.ndarray) -> np.ndarray:
+        weights = np.zeros(len(self.poses), y.dtype)
+        _transfer(weights, np.ascontiguousarray(y), self.poses, self.jacobians, False)
+        return weights
+
+
+@compiled
+def _cubic(t: float) -> tuple[float, float, float, float]:
+    """Keys' weights for the pixels at -1, 0, 1 and 2 of a point at t."""
+    u = 1 - t
+    return -0.5 * t * u * u, 1 + t * t * (1.5 * t - 2.5), 1 + u * u * (1.5 * u - 2.5), -0.5 * u * t * t
+
+
+@compiled
+def _transfer(weights: np.ndarray, kernels: np.ndarray, poses: np.ndarray, jacobians: np.ndarray, spread: bool) -> None:
+    radius = kernels.shape[1] // 2
+    limit = 2 * radius - CUBIC_REACH + 0.999
+    for point in range(len(jacobians)):
+        matrix, kernel = jacobians[point], kernels[point]
+        for j in range(len(poses)):
+            if spread and weights[j] == 0:
+                continue
+            row = radius + matrix[0, 0] * poses[j, 0] + matrix[0, 1] * poses[j, 1] + matrix[0, 2] * poses[j, 2]
+            column = radius + matrix[1, 0] * poses[j, 0] + matrix[1, 1] * poses[j, 1] + matrix[1, 2] * poses[j, 2]
+            row, column = min(max(row, 1.0), limit), min(max(column, 1.0), limit)
+            top, left = int(row), int(column)
+            down, across = _cubic(row - top), _cubic(column - left)
+            total = 0.0
+            for a in range(4):
+                for b in range(4):
+                    r, c = np.uint32(top - 1 + a), np.uint32(left - 1 + b)
+                    if spread:
+                        kernel[r, c] += weights[j] * down[a] * across[b]
+                    else:
+                        total += kernel[r, c] * down[a] * across[b]
+            weights[j] += total

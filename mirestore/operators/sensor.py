@@ -1,0 +1,55 @@
+"""The sensor: where a frame's samples lie in the scene, and which colour each one sees."""
+
+import numpy as np
+
+from .base import LinearOperator
+from .warp import Warp
+
+
+def block_centre(scale: int) -> tuple[np.ndarray, float]:
+    """The operator D as a kernel, and the offset in output pixels from a block's centre at which to read the result.
+
+    D takes the centre of each block of `scale`² output pixels: at even scales, the mean of the middle four.
+    """
+    taps = np.array([0.5, 0.5, 0] if scale % 2 == 0 else [0.0, 1, 0])
+    return np.outer(taps, taps), -0.5 * (scale % 2 == 0)
+
+
+def colour_indices(cfa: np.ndarray, rows: slice, columns: slice) -> np.ndarray:
+    """The colour of each pixel in part of a mosaic."""
+    down, across = np.arange(rows.start, rows.stop), np.arange(columns.start, columns.stop)
+    return cfa[down[:, None] % cfa.shape[0], across % cfa.shape[1]]
+
+
+class Sensor(LinearOperator):
+    """M D T: the spline coefficients of (channels, rows, columns) light to one frame's (channels or 1, h, w) samples.
+
+    Parameters
+    ----------
+    shape : (int, int)
+        Rows and columns of the light.
+    positions : (2, h, w) float32 ndarray
+        Where each sample lies in it.
+    colours : (h, w) int ndarray, optional
+        For a mosaic, which of three channels each sample sees.
+    """
+
+    def __init__(self, shape: tuple[int, int], positions: np.ndarray, colours: np.ndarray | None = None) -> None:
+        self.shape, self.positions, self.colours = shape, positions, colours
+        if colours is None:
+            self._warp = Warp(shape, positions[None])
+        else:
+            # With the three planes laid one below another, a sample's colour is a part of its row.
+            stacked = positions.copy()
+            stacked[0] = positions[0].clip(0.5, shape[0] - 1.51) + shape[0] * colours
+            self._warp = Warp((3 * shape[0], shape[1]), stacked[None])
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        return self._warp(x.reshape(1, -1, *self._warp.shape))[0]
+
+    def adjoint(self, y: np.ndarray) -> np.ndarray:
+        return self._warp.adjoint(y[None]).reshape(-1, *self.shape)
+
+    def slopes(self, x: np.ndarray) -> np.ndarray:
+        """The derivatives of the samples by their row and column: (2, channels or 1, h, w)."""
+        return self._warp.slopes(x.reshape(1, -1, *self._warp.shape))[:, 0]

@@ -1,0 +1,68 @@
+"""Sub-pixel resampling with an exact adjoint, which OpenCV's warps lack."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from . import _warp
+from .base import LinearOperator
+
+SPLINE_REACH = 2  # pixels that a sample may read on either side of its position
+
+
+def spline_prefilter(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The transfer function from pixels to the spline coefficients that `Warp` reads.
+
+    A blur comes before every warp in the model, so this costs nothing there, and nine taps do the work of dozens.
+    """
+    return 1 / ((0.75 + 0.25 * np.cos(rows)) * (0.75 + 0.25 * np.cos(columns)))
+
+
+@dataclass(frozen=True, eq=False)
+class Warp(LinearOperator):
+    """Evaluates quadratic B-splines: (images, channels, rows, columns) coefficients to (images, channels, h, w).
+
+    Attributes
+    ----------
+    shape : (int, int)
+        Rows and columns of the coefficients.
+    positions : (images, 2, h, w) float32 ndarray
+        Where each sample lies, as (row, column). Positions within a pixel of the border are moved inward.
+    """
+
+    shape: tuple[int, int]
+    positions: np.ndarray
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        samples = np.empty((*x.shape[:2], *self.positions.shape[2:]), x.dtype)
+        _warp.gather(np.ascontiguousarray(x), self.positions, samples)
+        return samples
+
+    def adjoint(self, y: np.ndarray) -> np.ndarray:
+        images = np.zeros((*y.shape[:2], *self.shape), y.dtype)
+        _warp.scatter(images, self.positions, np.ascontiguousarray(y))
+        return images
+
+    def slopes(self, x: np.ndarray) -> np.ndarray:
+        """The derivatives of the samples by their row and column: (2, images, channels, h, w)."""
+        slopes = np.empty((2, *x.shape[:2], *self.positions.shape[2:]), x.dtype)
+        _warp.gather_slopes(np.ascontiguousarray(x), self.positions, slopes)
+        return slopes
+
+
+def project(homography: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Map (..., 2) points (row, column) through a 3×3 homography."""
+    mapped = np.asarray(points) @ homography[:, :2].T + homography[:, 2]
+    return mapped[..., :2] / mapped[..., 2:]
+
+
+def project_grid(homography: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """Where a homography takes each pixel of a grid: (2, rows, columns) float32."""
+    positions = np.empty((2, *shape), np.float32)
+    _warp.project_grid(np.ascontiguousarray(homography, float), positions)
+    return positions
+
+
+def rescaling(factor: float, origin: tuple[float, float] | np.ndarray = (0, 0)) -> np.ndarray:
+    """The homography into an image from a copy that starts at its pixel `origin`, with pixels `factor` times as big."""
+    return np.array([[factor, 0, origin[0] + (factor - 1) / 2], [0, factor, origin[1] + (factor - 1) / 2], [0, 0, 1]])

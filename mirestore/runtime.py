@@ -1,0 +1,64 @@
+"""How work runs: compiled kernels, and a thread pool whose results do not depend on its size."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from threading import Event
+from typing import Any, TypeVar
+
+import numba
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
+_abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A serial Numba kernel that releases the GIL.
+
+    Numba's own `parallel=True` aborts under threads or after a fork, and full `fastmath` breaks `isnan`.
+    A kernel calls only kernels of its own file, because the cache does not notice edits to another.
+    """
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # no cache folder is writable
+        return numba.njit(**options)(function)
+
+
+@contextmanager
+def threads(workers: int | None) -> Iterator[None]:
+    """Let `parallel_map` use this many threads, or one for each core. Nothing outlives the block, so forks are safe."""
+    if workers is None:
+        workers = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    abandoned = Event()
+    pool = ThreadPoolExecutor(workers, "mirestore", _abandoned.set, (abandoned,))
+    token = _pool.set(pool if workers != 1 else None)
+    try:
+        yield
+    finally:
+        _pool.reset(token)
+        abandoned.set()
+        pool.shutdown(cancel_futures=True)
+
+
+def parallel_iterate(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map` on the threads of the enclosing `threads` block. Outside one, and within a task, it is serial."""
+    pool, tasks = _pool.get(), list(items)
+    return map(function, tasks) if pool is None or len(tasks) < 2 else pool.map(function, tasks)
+
+
+def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """The results of `parallel_iterate` as a list."""
+    return list(parallel_iterate(function, items))
+
+
+def stop_if_abandoned() -> None:
+    """End a long task early once its caller has left, as after Ctrl-C."""
+    abandoned = _abandoned.get()
+    if abandoned is not None and abandoned.is_set():
+        raise InterruptedError

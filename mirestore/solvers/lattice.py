@@ -1,0 +1,71 @@
+"""The candidate poses: the few nodes of a regular lattice that lie near the camera's path."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from scipy import ndimage
+
+from ..operators import Shake
+
+FAINT = 0.02  # weights below this share of the peak are noise
+SPECK = 0.03  # so is a detached piece of the path with less of the exposure than this
+_BITS = 20
+_NEIGHBOURS = np.array(list(product((-1, 0, 1), repeat=3)))
+_CORNERS = np.array(list(product((0, 1), repeat=3)))
+
+
+@dataclass(frozen=True, eq=False)
+class Support:
+    """Weights on (n, 3) integer `nodes` of a lattice whose `spacing` is (pitch, yaw, roll)."""
+
+    nodes: np.ndarray
+    weights: np.ndarray
+    spacing: np.ndarray
+
+    @classmethod
+    def of(cls, shake: Shake, spacing: np.ndarray) -> "Support":
+        """A shake shared out over the nearest nodes."""
+        exact = shake.poses[:, None] / spacing
+        nodes = np.floor(exact).astype(np.int64) + _CORNERS
+        shares = (1 - np.abs(nodes - exact)).prod(axis=2) * shake.weights[:, None]
+        return cls(*_merged(nodes.reshape(-1, 3), shares.ravel()), spacing).keeping_positive()
+
+    @property
+    def poses(self) -> np.ndarray:
+        return self.nodes * self.spacing
+
+    def shake(self) -> Shake:
+        return Shake(self.poses, self.weights)
+
+    def keeping(self, chosen: np.ndarray) -> "Support":
+        return Support(self.nodes[chosen], self.weights[chosen] / self.weights[chosen].sum(), self.spacing)
+
+    def keeping_positive(self) -> "Support":
+        return self.keeping(self.weights > 1e-7)
+
+    def grown(self, jacobians: np.ndarray, reach: float, roll: bool) -> "Support":
+        """With every neighbouring node added at weight 0, but for those that shift a point by over `reach`."""
+        around = (self.nodes[:, None] + _NEIGHBOURS * [1, 1, roll]).reshape(-1, 3)
+        nodes, weights = _merged(np.vstack([self.nodes, around]), np.r_[self.weights, np.zeros(len(around))])
+        fits = np.abs(jacobians @ (nodes * self.spacing).T).max(axis=(0, 1)) <= reach
+        return Support(nodes, weights, self.spacing).keeping(fits | (weights > 0))
+
+    def cleaned(self) -> "Support":
+        """Without faint weights and specks, as judged from the kernel at the picture's centre."""
+        pixels = tuple((self.nodes[:, :2] - self.nodes[:, :2].min(axis=0)).T)
+        kernel = np.zeros(np.ptp(self.nodes[:, :2], axis=0) + 1)
+        np.add.at(kernel, pixels, self.weights)
+        ridge = ndimage.maximum_filter(kernel, 3)
+        kernel[ridge < FAINT * kernel.max()] = 0
+        kernel[kernel < FAINT * ridge] = 0
+        pieces, _ = ndimage.label(ndimage.maximum_filter(kernel, 2) > 0, np.ones((3, 3)))
+        shares = np.bincount(pieces.ravel(), kernel.ravel())
+        return self.keeping((kernel[pixels] > 0) & (shares[pieces[pixels]] >= min(SPECK, shares.max())))
+
+
+def _merged(nodes: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Distinct nodes, each with the sum of its weights."""
+    keys = nodes @ (1 << _BITS * np.arange(3))
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    return nodes[first], np.bincount(inverse, weights)

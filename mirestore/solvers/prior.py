@@ -1,0 +1,57 @@
+"""The prior of the non-blind step: small blocks of a picture are sparse in the DCT, and its channels agree."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from scipy.fft import dct
+
+from ._shrinkage import SIDE, shrink_blocks
+
+TOE = 0.05  # of the scene's brightness; below it the root turns linear, so that noise in the black is not magnified
+CHROMA = 3.0  # differences between channels hold less detail than their mean, and are shrunk this much harder
+COARSEST_SHARE = 0.25  # shrinkage at the lowest frequency; it grows with frequency, as natural spectra fall
+SPARSENESS = 8  # one block in this many is shrunk in a round; denser gains under 0.05 dB
+
+
+@dataclass(frozen=True)
+class Lightness:
+    """The root of light, in which shadows and highlights have about the same texture, and the same shot noise."""
+
+    brightness: float
+
+    def of(self, light: np.ndarray) -> np.ndarray:
+        toe = TOE * self.brightness
+        return 2 * np.sqrt(np.maximum(light, 0) + toe) + np.minimum(light, 0) * toe**-0.5
+
+    def to_light(self, lightness: np.ndarray) -> np.ndarray:
+        toe = TOE * self.brightness
+        knee = 2 * toe**0.5
+        return (np.maximum(lightness, knee) / 2) ** 2 - toe + np.minimum(lightness - knee, 0) * toe**0.5
+
+    def stretch(self, light: np.ndarray) -> np.ndarray:
+        """The squared derivative of `of`."""
+        return 1 / (np.maximum(light, 0) + TOE * self.brightness)
+
+
+def denoise(image: np.ndarray, noise: np.ndarray, turn: int) -> np.ndarray:
+    """Shrink a (channels, rows, columns) image in opponent colours, given each pixel's noise variance.
+
+    Each `turn` takes other blocks.
+    """
+    channels, rows, columns = image.shape
+    opponent = dct(np.eye(channels, dtype=np.float32), norm="ortho", axis=0)
+    by_frequency = COARSEST_SHARE + (1 - COARSEST_SHARE) * np.hypot(*np.indices((SIDE, SIDE))).ravel() / 5
+    factors = np.outer([1] + [CHROMA] * (channels - 1), by_frequency).astype(np.float32)
+    corners = _corners(rows, columns, turn % SPARSENESS)
+    shrunk = shrink_blocks(np.einsum("ij,jrc->irc", opponent, image, order="C"), noise, factors, *corners)
+    return np.einsum("ji,jrc->irc", opponent, shrunk, order="C")
+
+
+@lru_cache(maxsize=2 * SPARSENESS)
+def _corners(rows: int, columns: int, turn: int) -> tuple[np.ndarray, ...]:
+    """A skewed lattice of blocks, which meets every row and column offset, and enough more to cover the borders."""
+    top, left = np.ogrid[: rows - SIDE + 1, : columns - SIDE + 1]
+    chosen = (left + 3 * top) % SPARSENESS == turn
+    chosen[[0, -1], ::SIDE] = chosen[::SIDE, [0, -1]] = chosen[-1, -1] = True
+    return tuple(np.ascontiguousarray(index) for index in np.nonzero(chosen))
