@@ -108,9 +108,14 @@ class ForwardModel:
         return [index for index, frame in enumerate(self.frames) if frame.used]
 
     @property
+    def corners(self) -> np.ndarray:
+        """The (4, 2) corners of a frame, where poses shift it most."""
+        return np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * self.size
+
+    @property
     def reach(self) -> float:
         """The largest shift of any pose from its frame's mean, along rows or columns, in output pixels."""
-        corners = self.jacobians(np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * self.output_size)
+        corners = self.scale * self.camera.jacobians(self.corners)
         return max(frame.shake.reach(corners) for frame in self.frames)
 
     def jacobians(self, points: np.ndarray) -> np.ndarray:

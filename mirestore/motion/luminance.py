@@ -1,9 +1,10 @@
-"""A burst in grey linear light, at any resolution. NaN marks what is masked, clipped or beyond the frame."""
+"""A burst in grey linear light, at any resolution. NaN marks what is masked or beyond the frame."""
 
 import cv2
 import numpy as np
 
 from ..burst import Burst
+from ..frame_model import CoarseMap
 from ..operators.sensor import colour_indices
 from ..response import Response
 from ..runtime import parallel_map
@@ -20,6 +21,10 @@ class Luminance:
     ----------
     overviews : list of ndarray
         Each whole frame, reduced by the integer factor `reduction`.
+    clipped : list of ndarray
+        Which of their pixels hold a clipped sample.
+    glare : CoarseMap or None
+        The `distance_from_glare`, once the frames are aligned.
     blur : ndarray
         The kernel by which mosaics were smoothed to merge their colours.
     """
@@ -28,63 +33,76 @@ class Luminance:
         self.burst, self.response, self.size = burst, response, burst.size
         self.reduction = min(int(np.ceil(np.sqrt(np.prod(self.size) / OVERVIEW_PIXELS))), max(1, min(self.size) // 16))
         self.blur = np.ones((1, 1), np.float32) if burst.cfa is None else _colour_merging_kernel(burst.cfa)
-        self.overviews = parallel_map(self._overview, range(len(burst)))
+        self.glare: CoarseMap | None = None
+        self.overviews, self.clipped = zip(*parallel_map(self._overview, range(len(burst))), strict=True)
 
     def achievable_step(self, step: float, length: int) -> float:
         """The pixel width nearest to `step` at which `length` pixels cover whole stored pixels."""
         unit = self._unit(step)
         return round(step * length / unit) * unit / length
 
-    def patch(self, frame: int, corner: np.ndarray, length: int, step: float) -> tuple[np.ndarray, np.ndarray]:
-        """A square of `length` pixels, each an `achievable_step` wide, and its corner, which is near `corner`."""
+    def snapped(self, corners: np.ndarray, step: float) -> np.ndarray:
+        """The nearest corners at which a `patch` with pixels `step` wide can start."""
+        return np.rint(corners / self._unit(step)).astype(int) * self._unit(step)
+
+    def patch(self, frame: int, corner: np.ndarray, length: int, step: float) -> np.ndarray:
+        """(length, length, 2) light and clipped share, from a `snapped` corner, in pixels an `achievable_step` wide."""
         unit = self._unit(step)
-        start, extent = np.rint(corner / unit).astype(int), round(step * length / unit)
-        stored = unit == self.reduction
-        first, last = (np.clip(at, 0, self.overviews[frame].shape if stored else self.size) for at in (start, start + extent))
-        square = np.full((extent, extent), np.nan, np.float32)
+        start, extent, stored = corner // unit, round(step * length / unit), unit == self.reduction
+        limit = self.overviews[frame].shape if stored else self.size
+        first, last = np.clip(start, 0, limit), np.clip(start + extent, 0, limit)
+        square = np.full((extent, extent, 2), np.nan, np.float32)
         if (last > first).all():
-            rows, columns = slice(first[0], last[0]), slice(first[1], last[1])
-            known = self.overviews[frame][rows, columns] if stored else self._read(frame, rows, columns)
-            square[tuple(map(slice, first - start, last - start))] = known
-        return shrink(square, (length, length)), start * unit
+            rows, columns = map(slice, first, last)
+            part = square[tuple(map(slice, first - start, last - start))]
+            if stored:
+                part[..., 0], part[..., 1] = self.overviews[frame][rows, columns], self.clipped[frame][rows, columns]
+            else:
+                part[..., 0], part[..., 1] = self._read(frame, rows, columns)
+        return shrink(square, (length, length))
 
     def reduced(self, frame: int, step: int) -> np.ndarray:
         """A whole frame with pixels `step` times as wide as the overview's; a last partial pixel is dropped."""
         return reduce(self.overviews[frame], step)
 
+    def variance(self, frame: int) -> float:
+        return float(filled(self.overviews[frame]).var())
+
     def _unit(self, step: float) -> int:
         return self.reduction if step >= self.reduction else 1
 
-    def _overview(self, frame: int) -> np.ndarray:
+    def _overview(self, frame: int) -> tuple[np.ndarray, np.ndarray]:
         rows, columns = self.size
         height = self.reduction * max(1, STRIP_PIXELS // (columns * self.reduction))
-        strips = (slice(top, min(top + height, rows)) for top in range(0, rows - self.reduction + 1, height))
-        return np.vstack([reduce(self._read(frame, strip, slice(0, columns)), self.reduction) for strip in strips])
+        greys, clipped = [], []
+        for top in range(0, rows - self.reduction + 1, height):
+            grey, unsure = self._read(frame, slice(top, min(top + height, rows)), slice(0, columns))
+            greys.append(reduce(grey, self.reduction))
+            clipped.append(reduce(unsure.astype(np.float32), self.reduction) > 0)
+        return np.vstack(greys), np.vstack(clipped)
 
-    def _read(self, frame: int, rows: slice, columns: slice) -> np.ndarray:
+    def _read(self, frame: int, rows: slice, columns: slice) -> tuple[np.ndarray, np.ndarray]:
         reach = len(self.blur) // 2
-        wider = tuple(
-            slice(max(0, part.start - reach), min(limit, part.stop + reach))
-            for part, limit in zip((rows, columns), self.size, strict=True)
-        )
+        top, left = max(0, rows.start - reach), max(0, columns.start - reach)
+        wider = slice(top, min(self.size[0], rows.stop + reach)), slice(left, min(self.size[1], columns.stop + reach))
         light, clipped = self.response.read(self.burst, frame, *wider)
-        grey = light.mean(axis=0)
+        grey, valid = light.mean(axis=0), self.burst.valid[frame]
+        if valid is not None:
+            grey[~valid[wider]] = np.nan
         if (cfa := self.burst.cfa) is not None:
-            grey = interpolate_colours(grey, colour_indices(cfa, *wider), self.blur).mean(axis=0)
-        unknown, valid = clipped.any(axis=0), self.burst.valid[frame]
-        grey[unknown if valid is None else unknown | ~valid[wider]] = np.nan
-        return grey[rows.start - wider[0].start :, columns.start - wider[1].start :][
-            : rows.stop - rows.start, : columns.stop - columns.start
-        ]
+            grey = _merge_colours(grey, colour_indices(cfa, *wider), self.blur)
+        wanted = np.s_[rows.start - top : rows.stop - top, columns.start - left : columns.stop - left]
+        return grey[wanted], clipped.any(axis=0)[wanted]
 
 
-def interpolate_colours(mosaic: np.ndarray, colours: np.ndarray, kernel: np.ndarray) -> np.ndarray:
-    """(3, rows, columns) planes, each the local mean of one colour's samples."""
-    masks = [(colours == colour).astype(np.float32) for colour in range(3)]
-    sums, counts = (
-        np.array([cv2.filter2D(plane, -1, kernel) for plane in planes]) for planes in ([m * mosaic for m in masks], masks)
-    )
-    return sums / np.maximum(counts, 1e-6)
+def _merge_colours(mosaic: np.ndarray, colours: np.ndarray, kernel: np.ndarray) -> np.ndarray:
+    """The mean over the colours of the local mean of each one's known samples."""
+    known, grey = np.isfinite(mosaic), np.zeros_like(mosaic)
+    for colour in range(3):
+        chosen = known & (colours == colour)
+        total, share = (cv2.filter2D(np.where(chosen, x, np.float32(0)), -1, kernel) for x in (mosaic, np.float32(1)))
+        grey += np.divide(total, 3 * share, out=np.full_like(grey, np.nan), where=share > 1e-4)
+    return grey
 
 
 def _colour_merging_kernel(cfa: np.ndarray) -> np.ndarray:
@@ -101,7 +119,7 @@ def _colour_merging_kernel(cfa: np.ndarray) -> np.ndarray:
 
 def shrink(image: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """Area averaging that passes over NaN."""
-    if image.shape == shape:
+    if image.shape[:2] == shape:
         return image
     unknown = np.isnan(image)
     if not unknown.any():

@@ -1,12 +1,16 @@
 """The first alignment of a frame with the reference. It only starts the joint estimate, so it favours robustness."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from ..frame_model import FrameModel
+from ..model import ForwardModel
 from ..operators.warp import project, rescaling
-from .luminance import Luminance, filled
+from ..runtime import parallel_map
+from .luminance import Luminance, filled, reduce
 
 SEARCH_SIDE = 64  # pixels across the picture in the search for shift and roll: even a long shake is small there
 FINEST_SIDE = 256
@@ -45,12 +49,39 @@ def register(luminance: Luminance, frame: int, reference: int) -> Registration:
     return Registration(motion / motion[2, 2], likeness)
 
 
-def exposure_gain(luminance: Luminance, frame: int, reference: int, motion: np.ndarray) -> float:
+def distinctness(luminance: Luminance, frame: int) -> float:
+    """The likeness of a frame to itself under other noise: near 1 for a clear picture, near 0 for a flat one."""
+    overview = luminance.overviews[frame]
+    step = max(1, round(np.sqrt(overview.size) / SEARCH_SIDE / 2))
+    rows, columns = np.array(overview.shape) // 2 * 2
+    first, second = (_detail(reduce(overview[at:rows:2, at:columns:2], min(step, rows // 4, columns // 4))) for at in (0, 1))
+    return max(0.0, float(np.mean(first * second)))
+
+
+def with_exposures(luminance: Luminance, model: ForwardModel) -> ForwardModel:
+    """The model with the scene's brightness and each frame's gain."""
+    reference = model.reference
+    assert reference is not None
+
+    def exposed(index: int) -> FrameModel:
+        frame = model.frames[index]
+        if index == reference or not frame.used:
+            return frame
+        return replace(frame, gain=_exposure_gain(luminance, index, reference, frame.motion))
+
+    brightness = float(np.abs(filled(luminance.overviews[reference])).mean())
+    return replace(model, frames=tuple(parallel_map(exposed, range(len(model)))), brightness=max(brightness, 1e-4))
+
+
+def _exposure_gain(luminance: Luminance, frame: int, reference: int, motion: np.ndarray) -> float:
     """The ratio of a frame's light to the reference's, over large blocks on which blur has little effect."""
     step = max(1, min(luminance.overviews[frame].shape) // FINEST_SIDE)
     to_frame = rescaling(step * luminance.reduction)
-    moving = luminance.reduced(frame, step)
-    fixed = resample(luminance.reduced(reference, step), np.linalg.inv(to_frame) @ motion @ to_frame)
+    moving, fixed = (
+        reduce(np.where(luminance.clipped[index], np.float32(np.inf), luminance.overviews[index]), step)
+        for index in (frame, reference)
+    )
+    fixed = resample(fixed, np.linalg.inv(to_frame) @ motion @ to_frame)
     known = np.isfinite(moving + fixed)
     ours, theirs = (
         cv2.resize(np.where(known, image, np.float32(0)), (8, 8), interpolation=cv2.INTER_AREA).ravel()
@@ -66,9 +97,9 @@ def exposure_gain(luminance: Luminance, frame: int, reference: int, motion: np.n
     return float(np.average(ratios[typical], weights=weights[typical])) if typical.any() else float(median)
 
 
-def resample(image: np.ndarray, motion: np.ndarray) -> np.ndarray:
+def resample(image: np.ndarray, motion: np.ndarray, interpolation: int = cv2.INTER_LINEAR) -> np.ndarray:
     """The image at the positions to which `motion` takes its own pixels; NaN beyond it."""
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    flags = interpolation | cv2.WARP_INVERSE_MAP
     return cv2.warpPerspective(image, SWAP_AXES @ motion @ SWAP_AXES, image.shape[::-1], flags=flags, borderValue=np.nan)
 
 

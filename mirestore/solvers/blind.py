@@ -1,25 +1,73 @@
+"""The blind solver, coarse to fine: first the kernels are found, then they are refined through the sensor."""
+
+from collections.abc import Callable
 from dataclasses import replace
+
 import numpy as np
-from .level import Level
+
+from ..model import ForwardModel
+from ..motion.luminance import Luminance
+from ..operators import Shake
 from .alignment import focal_length
+from .level import Level, Stage
 
-COARSEST = 40
+COARSEST_SIDE = 40  # pixels across the picture at the first level, where a shake of a tenth of it is still small
 RATIO = 2**0.5
-ITERATIONS = 15
-FINAL_NODE = 0
-FINAL_ITER = 15
-FINAL_DAMP = 1
+SEARCH_BUDGET = 130_000
+SEARCH_ITERATIONS = 10
+LONE_ITERATIONS = 15
+FINAL_BUDGET = 300_000
+FINAL_ITERATIONS = 12
+FINAL_CAUTION = 0.3
+FINEST_NODE = 0.5  # input pixels; a path is thinner than a pixel
+STILL = 0.3  # input pixels of standard deviation below which a shake is taken for none
+MANY_POSES = 100  # a longer or broader path has a coarser lattice, which bounds the w step's time
 
-def estimate_blur(luminance, model, max_blur=np.inf):
-    count = max(0, round(np.log(np.sqrt(np.prod(model.size)) / COARSEST) / np.log(RATIO)))
-    pixels = [RATIO**k for k in range(count, 0, -1)] + [1] + [0.5] * (model.scale > 1)
-    for pixel in pixels:
-        level = Level(luminance, model, pixel)
-        level.run(ITERATIONS, max_blur / 2)
-        model = level.model()
-    if FINAL_NODE:
-        level = Level(luminance, model, pixel, FINAL_NODE)
-        level.damp = FINAL_DAMP
-        level.run(FINAL_ITER, max_blur / 2)
-        model = level.model()
+
+def search(luminance: Luminance, model: ForwardModel, reach: float, advance: Callable[[float], None]) -> ForwardModel:
+    """Find each frame's shake, of at most `reach` input pixels, and its motion, down to the frames' own resolution."""
+    lone = len(model.used) == 1
+    if lone and not reach:
+        return model
+    total = remaining = 1 + max(0, round(np.log(np.sqrt(np.prod(model.size)) / COARSEST_SIDE) / np.log(RATIO)))
+    while remaining:
+        pixel = RATIO ** (remaining - 1)
+        stage = Stage(pixel, FINAL_BUDGET, LONE_ITERATIONS) if lone else Stage(pixel, SEARCH_BUDGET, SEARCH_ITERATIONS)
+        model = Level(luminance, model, stage).run(reach).model()
+        # Until some blur shows there is nothing to lose by a longer stride.
+        stride = 2 if remaining > 2 and not lone and max(_extents(model)) < STILL * pixel else 1
+        remaining -= stride
+        advance(stride / total)
     return model
+
+
+def refine(luminance: Luminance, model: ForwardModel, reach: float) -> ForwardModel:
+    """Fit finer poses and the last of the motion. Above scale 1, x is twice as fine as the frames, and is sampled."""
+    if len(model.used) == 1:
+        return without_faint_shakes(model)
+    if not np.isfinite(model.camera.focal_length):
+        model = replace(model, camera=replace(model.camera, focal_length=focal_length(model)))
+    model = without_faint_shakes(model) if max(_extents(model)) < STILL else model
+    pixel = finest_pixel(model)
+    poses = np.mean([len(model.frames[index].shake.weights) for index in model.used])
+    node = min(1.0, FINEST_NODE * max(1, poses / MANY_POSES) ** 0.5)
+    stage = Stage(pixel, FINAL_BUDGET, FINAL_ITERATIONS, node / pixel, FINAL_CAUTION)
+    return without_faint_shakes(Level(luminance, model, stage).run(reach if model.reach else 0).model())
+
+
+def finest_pixel(model: ForwardModel) -> float:
+    return 0.5 if model.scale > 1 else 1.0
+
+
+def without_faint_shakes(model: ForwardModel) -> ForwardModel:
+    frames = (
+        replace(frame, shake=Shake()) if extent < STILL else frame
+        for frame, extent in zip(model.frames, _extents(model), strict=True)
+    )
+    return replace(model, frames=tuple(frames))
+
+
+def _extents(model: ForwardModel) -> list[float]:
+    """Each shake's root-mean-square shift at a typical point, in input pixels."""
+    lever = np.array([1, 1, np.hypot(*model.size) / np.sqrt(12)])
+    return [float(np.sqrt(frame.shake.weights @ ((frame.shake.poses * lever) ** 2).sum(1))) for frame in model.frames]

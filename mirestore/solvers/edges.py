@@ -1,28 +1,29 @@
-"""The x step for a lone frame: a cartoon of its strong edges, by the L0 prior of Xu, Zheng and Jia (2013)."""
+"""The x step for a lone frame: a cartoon of its strong edges, under the L0 prior of Xu, Zheng and Jia (2013).
+
+With no second frame to disagree, the paper's x step explains much of the blur as scene. A cartoon cannot.
+"""
 
 import numpy as np
 
 from ..operators import Differences, fft
-from .updates import Estimate, _each
+from .updates import Estimate
 
-GROW = 2.5
-END = 30
-MIX = 0.0
+FIRST_PENALTY, LAST_PENALTY, PENALTY_GROWTH = 0.01, 30.0, 2.5  # of the half-quadratic splitting
 
-def update_cartoon(estimate: Estimate, price: np.ndarray) -> None:
+
+def update_cartoon(estimate: Estimate, price: float) -> None:
+    """x ← argmin ‖y − H x‖² + `price` ‖∇x‖₀ on intensities, where a wide, blurred edge is worth its price."""
     patches, (frame,), nabla = estimate.patches, estimate.frames, Differences()
-    mix = np.float32(MIX)
-    curvature = frame.power * (1 + mix * patches.difference_power)
-    gradient = patches.backproject(frame.observation, frame.residual * frame.observation.known + mix * frame.pull)
-    anchor = curvature * estimate.spectra + gradient * (frame.transfer * patches.common).conj()
-    penalty = np.float32(B0)
-    spectra = anchor / (curvature + penalty * patches.difference_power)
-    images = fft.irfft2(spectra)
-    while penalty < END:
+    gradient = patches.backproject(frame.observation, frame.residual * frame.observation.known)
+    anchor = frame.power * estimate.spectra + gradient * (frame.transfer * patches.common).conj()
+    penalty, pull = FIRST_PENALTY, np.zeros_like(anchor)
+    while True:
+        spectra = (anchor + penalty * pull) / (frame.power + penalty * patches.difference_power)
+        images = fft.irfft2(spectra)
+        penalty *= PENALTY_GROWTH
+        if penalty > LAST_PENALTY:
+            break
         edges = nabla(images)
-        edges *= (edges**2).sum(axis=0) > _each(price) / penalty
-        spectra = (anchor + penalty * fft.rfft2(nabla.adjoint(edges))) / (curvature + penalty * patches.difference_power)
-        images, penalty = fft.irfft2(spectra), penalty * np.float32(GROW)
+        pull = fft.rfft2(nabla.adjoint(edges * ((edges**2).sum(axis=0) > price / penalty)))
     estimate.set_images(images, spectra)
     estimate.refresh(frame)
-B0 = 0.01

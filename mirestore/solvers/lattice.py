@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from ..operators import Shake
 
-FAINT = 0.02  # weights below this share of the peak are noise
+FAINT = 0.05  # weights below this share of the peak are noise
 SPECK = 0.03  # so is a detached piece of the path with less of the exposure than this
 _BITS = 20
 _NEIGHBOURS = np.array(list(product((-1, 0, 1), repeat=3)))

@@ -4,98 +4,162 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..frame_model import FrameModel
 from ..model import ForwardModel, Iteration
 from ..motion.luminance import Luminance
 from ..operators import fft
 from ..operators.poses import CUBIC_REACH
 from ..operators.warp import project
 from ..runtime import parallel_map
-from . import edges, updates
+from . import updates
 from ._gradients import alignment_moments, difference_energy
 from .alignment import BLOCK, motion_correction, recentred
+from .edges import update_cartoon
 from .lattice import Support
 from .patches import Patches
 from .updates import Estimate, FrameEstimate
 
-WARM_UP = 3
-SETTLED = 0.01
-ROLL_STEP = 1.5
-FLOOR = 3e-3
-START = 0.05
-SPREAD = 0
-DAMP = 1.0
-L0 = 0
-L0P = 1
-L0D = 0.95
-DECAY = 0
-CLEAN_EVERY = 5
-ALIGN_EVERY = 3
+WARM_UP = 3  # x steps before the kernels are trusted to the estimate
+SETTLED = 0.015  # a level ends once the kernels change by less than this, and the motion by under ALIGNED pixels
+ALIGNED = 0.02
+FEWEST_ITERATIONS = 3
+FIRST_NOISE, LEAST_NOISE = 0.05, 3e-3  # λ, relative to a patch's mean squared difference
+ROLL_STEP = 1.5  # the lattice's step in roll moves a corner by this many of its steps in pitch or yaw
+PATCHES_FOR_ROLL = 4
+ALIGN_EVERY = 2
+CLEAN_EVERY = 3
+OVERSHOOT = 3.0
+# The z‖h‖² term keeps one frame's kernel from shrinking to a point. Several frames do that for each other, and the
+# term only adds a blur common to all, which rings.
+SPREAD_WEIGHT = 0.0
+LONE_SPREAD_WEIGHT = 1.3
+# The cost of a step in roll, for each observed value. Without it, noise is fitted as roll.
+ROLL_COST = 0.002
+LONE_ROLL_COST = 0.02
+EDGE_PRICE = 0.025  # relative to the frame's variance
+EDGE_PRICE_POWER = 1.3  # coarser levels keep fewer edges
+EDGE_PRICE_DECAY = 0.95
+
+
+@dataclass(frozen=True)
+class Stage:
+    """What a level is asked to do.
+
+    Attributes
+    ----------
+    pixel : float
+        The width of a latent pixel, in input pixels.
+    budget : float
+        Latent pixels in all patches together.
+    iterations : int
+        At most.
+    node : float
+        The pose lattice's step, in latent pixels.
+    caution : float
+        A factor on λ. At 1 only clear edges remain in x, which finds the kernels; below, texture refines them.
+    """
+
+    pixel: float
+    budget: float
+    iterations: int
+    node: float = 1.0
+    caution: float = 1.0
 
 
 class Level:
-    """The blind problem at one resolution, started from `model`."""
+    """The blind problem at one resolution, started from `model`, on the patches that `guide` or `luminance` favours."""
 
-    def __init__(self, luminance: Luminance, model: ForwardModel, pixel: float, node: float=1) -> None:
-        self.start, self.patches = model, Patches(luminance, model, pixel)
+    def __init__(self, luminance: Luminance, model: ForwardModel, stage: Stage, guide: Luminance | None = None) -> None:
+        self.start, self.stage, self.history = model, stage, list(model.history)
+        self.patches = Patches(luminance, model, stage.pixel, stage.budget, guide or luminance)
         self.frames = [model.frames[index] for index in model.used]
-        self.history = list(model.history)
-        self.corners = model.camera.jacobians(np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * model.size) / self.patches.pixel
-        self.contrast = np.nanvar(luminance.overviews[0])
+        self.lone = len(self.frames) == 1
+        self.contrast = luminance.variance(model.used[0]) if self.lone else 0.0
+
         observations = self.patches.observations
-        energies = sum(difference_energy(seen.values, seen.known)[0] for seen in observations)
+        energies = np.sum([difference_energy(seen.values, seen.known)[0] for seen in observations], axis=0)
         self.texture = energies / np.maximum(1, sum(seen.counts for seen in observations))
         self.texture += 0.01 * self.texture.mean() + 1e-10 * model.brightness**2
-        spacing = node * self.patches.pixel * np.array([1, 1, ROLL_STEP / (np.hypot(*model.size) / 2)])
+        spacing = stage.node * self.patches.pixel * np.array([1, 1, ROLL_STEP / (np.hypot(*model.size) / 2)])
         unknowns = [
-            FrameEstimate(seen, Support.of(frame.shake, spacing), START * self.texture)
+            FrameEstimate(seen, Support.of(frame.shake, spacing), FIRST_NOISE * stage.caution * self.texture)
             for seen, frame in zip(observations, self.frames, strict=True)
         ]
-        assert model.reference is not None
-        self.estimate = Estimate(self.patches, self.patches.first_guess(model.reference), unknowns)
+        self.estimate = Estimate(self.patches, self.patches.first_guess(), unknowns)
         for _ in range(WARM_UP):
             updates.update_image(self.estimate)
 
-    def run(self, iterations: int, reach: float) -> None:
-        """Iterate until the kernels settle. No pose may shift a point by more than `reach` input pixels."""
+    def run(self, reach: float) -> "Level":
+        """Iterate until settled. No pose may shift a point by over `reach` input pixels; at 0, w is held as it is."""
         reach = min(reach / self.patches.pixel, self.patches.radius - CUBIC_REACH)
-        for iteration in range(iterations):
-            if L0 and len(self.frames) == 1:
-                edges.update_cartoon(self.estimate, np.full(len(self.patches), self.contrast * L0 * self.patches.pixel**L0P * L0D**iteration))
-            else:
-                updates.update_image(self.estimate)
-            variances = updates.update_variances(self.estimate)
-            correlations = updates.autocorrelations(self.estimate) if reach else None
-            last = iteration == iterations - 1
-
-            def update_frame(index: int) -> float:
-                frame = self.estimate.frames[index]
-                if len(self.frames) > 1 and (iteration % ALIGN_EVERY == 0 or not reach):
-                    self._align(index)
-                spread = updates.posterior_variance(frame, variances) * frame.observation.counts / (2 * variances[0].size / self.patches.zoom**2)
-                change = 0.0
-                if correlations is not None:
-                    candidates = frame.support.grown(self.corners, reach, len(self.patches) >= 4)
-                    change = updates.update_weights(self.estimate, frame, candidates, SPREAD * spread, correlations)
-                    if iteration % CLEAN_EVERY == CLEAN_EVERY - 1 and not last:
-                        frame.support = frame.support.cleaned()
-                        frame.set_transfer(self.patches, self.patches.transfer(frame.support.poses, frame.support.weights))
-                        self.estimate.refresh(frame)
-                frame.noise = DAMP * getattr(self, 'damp', 1) * updates.update_noise(frame, spread) + FLOOR * self.texture * max(1, START / FLOOR * DECAY**iteration)
-                return change
-
-            change = float(np.mean(parallel_map(update_frame, range(len(self.frames)))))
-            self.history.append(Iteration(self.patches.pixel, updates.cost(self.estimate, variances), change))
-            if reach and change < SETTLED and iteration > 3:
+        for iteration in range(self.stage.iterations):
+            change, moved = self._iterate(iteration, reach)
+            if change < SETTLED and moved < ALIGNED and iteration + 1 >= FEWEST_ITERATIONS:
                 break
+        return self
 
     def model(self) -> ForwardModel:
+        """The model with this level's motion and shakes."""
         frames = list(self.start.frames)
         for index, frame, unknowns in zip(self.start.used, self.frames, self.estimate.frames, strict=True):
             frames[index] = replace(frame, shake=unknowns.support.cleaned().shake())
         return recentred(replace(self.start, frames=tuple(frames), history=tuple(self.history)))
 
-    def _align(self, index: int) -> None:
+    def disagreement(self) -> float:
+        """How far the frames are from showing any one scene. It spends the level.
+
+        It is the mean log of misfit over texture in small blocks, within which a change of encoding is about a factor.
+        """
+        for frame in self.estimate.frames:
+            frame.noise = LEAST_NOISE * self.texture
+        for _ in range(WARM_UP):
+            updates.update_image(self.estimate)
+        pairs = ((frame.observation, frame.residual) for frame in self.estimate.frames)
+        moments = np.sum([alignment_moments(np.array([seen.values] * 2), r, seen.known, BLOCK) for seen, r in pairs], 0)
+        texture, misfit = moments[moments[..., 0] > 0].T[[0, 5]]
+        return float(np.log(misfit / texture + 1e-9).mean()) if len(texture) else 0.0
+
+    def _iterate(self, iteration: int, reach: float) -> tuple[float, float]:
+        """One round of Algorithm 1. Returns how much the kernels changed and, in latent pixels, the motion."""
+        estimate = self.estimate
+        if self.lone:
+            price = EDGE_PRICE * self.patches.pixel**EDGE_PRICE_POWER * EDGE_PRICE_DECAY**iteration
+            update_cartoon(estimate, price * self.contrast)
+        else:
+            updates.update_image(estimate)
+        variances = updates.update_variances(estimate)
+        correlations = updates.autocorrelations(estimate) if reach else None
+
+        def update_frame(index: int) -> tuple[float, float]:
+            frame, change, moved = estimate.frames[index], 0.0, 0.0
+            if not self.lone and (iteration % ALIGN_EVERY == 0 or not reach):
+                moved = self._align(index)
+            spread = updates.posterior_variance(frame, variances) * frame.observation.coverage
+            if correlations is not None:
+                change = self._update_shake(frame, spread, correlations, reach, clean=iteration % CLEAN_EVERY == 1)
+            frame.noise = self.stage.caution * updates.update_noise(frame, spread) + LEAST_NOISE * self.texture
+            return change, moved
+
+        change, moved = np.mean(parallel_map(update_frame, range(len(self.frames))), axis=0).tolist()
+        self.history.append(Iteration(self.patches.pixel, updates.cost(estimate, variances), change))
+        return change, moved
+
+    def _update_shake(
+        self, frame: FrameEstimate, spread: np.ndarray, correlations: tuple, reach: float, clean: bool
+    ) -> float:
+        patches = self.patches
+        candidates = frame.support.grown(patches.corner_jacobians, reach, roll=len(patches) >= PATCHES_FOR_ROLL)
+        rolls = np.abs(candidates.nodes[:, 2] - candidates.weights @ candidates.nodes[:, 2]) * self.stage.node
+        prices = (LONE_ROLL_COST if self.lone else ROLL_COST) * frame.observation.counts.sum() * rolls
+        spread = spread * (LONE_SPREAD_WEIGHT if self.lone else SPREAD_WEIGHT)
+        overshoot = LONE_OVERSHOOT if self.lone else OVERSHOOT
+        change = updates.update_weights(self.estimate, frame, candidates, spread, correlations, prices, overshoot)
+        if clean and len((cleaned := frame.support.cleaned()).nodes) < len(frame.support.nodes):
+            frame.support = cleaned
+            frame.set_transfer(patches, patches.transfer(cleaned.poses, cleaned.weights))
+            self.estimate.refresh(frame)
+        return change
+
+    def _align(self, index: int) -> float:
         frame, unknowns, patches = self.frames[index], self.estimate.frames[index], self.patches
         seen = unknowns.observation
         slopes = seen.warp.slopes(fft.irfft2(self.estimate.through_lens, unknowns.transfer)[:, None])[:, :, 0]
@@ -107,3 +171,6 @@ class Level:
         self.frames[index] = replace(frame, motion=correction @ frame.motion)
         seen.warp = patches.warp(self.frames[index], seen.grids)
         self.estimate.refresh(unknowns)
+        return float(np.abs(project(correction, patches.centres) - patches.centres).mean() / patches.pixel)
+
+LONE_OVERSHOOT = 1.0

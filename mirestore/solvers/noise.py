@@ -10,6 +10,7 @@ from ..burst import Burst
 from ..frame_model import FrameModel
 from ..model import ForwardModel
 from .evidence import Evidence
+from .lamps import separate_lamps
 from .nonblind import solve
 from ..runtime import parallel_map
 
@@ -51,12 +52,13 @@ def with_residual_noise(burst: Burst, model: ForwardModel, regions: list[tuple[s
     def probe(region: tuple[slice, slice]) -> list[np.ndarray]:
         evidence, rng = Evidence(burst, model, region), np.random.default_rng(0)
         usable, held = [], []
+        separate_lamps(burst, evidence)
         for frame in evidence.frames:
             usable.append(frame.precision > 0)
             usable[-1].flat[frame.clipped] = False
             held.append(np.broadcast_to(rng.random(frame.light.shape[1:]) < HELD_OUT, frame.light.shape))
             frame.weight = frame.precision = frame.precision * ~held[-1]
-        scene, _ = solve(evidence, PROBE_ROUNDS)
+        scene = solve(evidence, PROBE_ROUNDS)
         parts = zip(evidence.frames, evidence.residuals(scene), held, usable, strict=True)
         return [np.array([frame.level[use], residual[use] ** 2, out[use]]) for frame, residual, out, use in parts]
 

@@ -26,8 +26,8 @@ STRETCH_LIMITS = (0.1, 3.0)  # on how far ρ follows a pixel's own lightness, wh
 REWEIGHTED = (0.55, 0.8)  # when, as shares of the rounds, misfitting samples are distrusted
 
 
-def solve(evidence: Evidence, rounds: int | None = None) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The light over the evidence's region and its margin, and each frame's residual just before the last shrinkage."""
+def solve(evidence: Evidence, rounds: int | None = None) -> np.ndarray:
+    """The light over the evidence's region and its margin."""
     rounds = rounds or ROUNDS
     model, lightness = evidence.model, Lightness(evidence.model.brightness)
     scene, density = _first_estimate(evidence)
@@ -50,7 +50,7 @@ def solve(evidence: Evidence, rounds: int | None = None) -> tuple[np.ndarray, li
         strength = PRIOR_WEIGHT * model.smoothing / PENALTY * FIRST_STRENGTH**early
         scene = lightness.to_light(denoise(lightness.of(dual), strength * noise, turn))
         dual -= scene
-    return scene, fit.residuals
+    return scene
 
 
 def _first_estimate(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:

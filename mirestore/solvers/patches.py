@@ -19,13 +19,17 @@ from ..operators.sensor import block_centre
 from ..operators.warp import project, rescaling, spline_prefilter
 from ..runtime import parallel_map
 
-LATENT_BUDGET = 300_000  # latent pixels in a level of up to FULL_BUDGET_FRAMES frames
-FULL_BUDGET_FRAMES = 5
+FULL_BUDGET_FRAMES = 4  # more frames say more of each pixel, and make do with fewer pixels
+PROBES, PROBE_SIDE = 2, 96
 FEWEST_PATCHES = 6
-SMALLEST_PATCH, LARGEST_PATCH = 52, 128  # latent pixels, unless long kernels need more
-PATCH_PER_RADIUS = 3  # in a smaller patch, most samples would depend on the unobserved margin
-ROLL_SMEAR = 0.5  # latent pixels by which a typical pose may move across a patch
+SMALLEST_PATCH = 48
+LARGEST_PATCH = 112  # latent pixels, unless long kernels need more
+PATCH_PER_RADIUS = 2.5  # in a smaller patch, most samples would depend on the unobserved margin
+ROLL_SMEAR = 0.35  # latent pixels by which a typical pose may move across a patch
 GROWTH, HEADROOM = 1.15, 2.5  # a kernel may outgrow the last level's by this factor and this many pixels
+SLACK = 1  # latent pixels by which a sample may lie outside its patch
+CLIPPED_SHARE = 0.2  # of a reduced pixel, above which it is left out
+LEAST_UNCLIPPED = 0.3  # where less than this is left, as on white paper, clipped light is better than none
 LEAST_COVERAGE = 0.15  # a frame that sees less of a patch is left out of it
 
 
@@ -51,6 +55,11 @@ class Observation:
     warp: Warp
     counts: np.ndarray
 
+    @property
+    def coverage(self) -> np.ndarray:
+        """The share of each patch that the frame sees."""
+        return self.counts / (2 * self.known[0].size)
+
 
 class Patches:
     """The data and the operators of one level.
@@ -72,7 +81,7 @@ class Patches:
         The spectrum whose mean, weighted by a kernel's own, is ‖h‖²: the energy of a latent difference's footprint.
     """
 
-    def __init__(self, luminance: Luminance, model: ForwardModel, pixel: float) -> None:
+    def __init__(self, luminance: Luminance, model: ForwardModel, pixel: float, budget: float, guide: Luminance) -> None:
         self.zoom = max(1, round(1 / pixel))
         self.frames = model.used
         optics, offset = _optics(luminance, model, pixel)
@@ -82,12 +91,14 @@ class Patches:
         border = (side - self.length * self.zoom) // 2
         self.inside: tuple = (..., *[slice(border, border + self.length * self.zoom)] * 2)
 
-        budget = LATENT_BUDGET * min(1, np.sqrt(FULL_BUDGET_FRAMES / len(self.frames)))
+        budget *= min(1, np.sqrt(FULL_BUDGET_FRAMES / len(self.frames)))
         assert model.reference is not None
-        corners = _choose(luminance, model.reference, self.length * self.step, max(FEWEST_PATCHES, budget / side**2))
-        corners = np.array([luminance.patch(model.reference, at, self.length, self.step)[1] for at in corners])
+        self.reference = self.frames.index(model.reference)
+        corners = _choose(guide, model.reference, self.length * self.step, max(FEWEST_PATCHES, budget / side**2))
+        corners = luminance.snapped(corners, self.step)
         self.centres = corners + (self.length * self.step - 1) / 2
         self.jacobians = model.camera.jacobians(self.centres) / self.pixel
+        self.corner_jacobians = model.camera.jacobians(model.corners) / self.pixel
         self.to_latent = np.array(
             [rescaling(1, (border + offset,) * 2) @ np.linalg.inv(rescaling(self.pixel, at)) for at in corners]
         )
@@ -100,8 +111,12 @@ class Patches:
         observed_power = Differences.power(self.zoom * rows, self.zoom * columns) * np.abs(lens / self.zoom) ** 2
         self.column_power = (observed_power / self.difference_power.clip(1e-9)).astype(np.float32)
         self.column_power[0, 0] = 1
-        self.observations = parallel_map(lambda index: self._observe(luminance, model, index), self.frames)
-        self.border = border
+
+        clear = np.zeros((len(self), *self.shape), bool)
+        clear[:, border - SLACK : self.inside[1].stop + SLACK, border - SLACK : self.inside[1].stop + SLACK] = True
+        if (glare := guide.glare) is not None:
+            clear &= np.array([glare.on_grid(grid, self.shape) for grid in np.linalg.inv(self.to_latent)]) > self.step
+        self.observations = parallel_map(lambda i: self._observe(luminance, model.frames[i], i, clear), self.frames)
 
     def __len__(self) -> int:
         return len(self.centres)
@@ -126,29 +141,32 @@ class Patches:
         pairs = zip(grids, self.to_latent, strict=True)
         return Warp(self.shape, np.array([frame.positions(grid, shape, to_latent) for grid, to_latent in pairs]))
 
-    def first_guess(self, reference: int) -> np.ndarray:
+    def first_guess(self) -> np.ndarray:
         """The reference's patches, enlarged and padded."""
-        observation = self.observations[self.frames.index(reference)]
-        side, after = self.length * self.zoom, self.shape[0] - self.length * self.zoom - self.border
+        observation = self.observations[self.reference]
+        side, after = self.length * self.zoom, self.shape[0] - self.inside[1].stop
         images = [
             cv2.resize(filled(np.where(known > 0, values, np.nan)), (side, side), interpolation=cv2.INTER_CUBIC)
             for values, known in zip(observation.values, observation.known, strict=True)
         ]
-        return np.pad(images, [(0, 0), *[(self.border, after)] * 2], "edge")
+        return np.pad(images, [(0, 0), *[(self.inside[1].start, after)] * 2], "edge")
 
-    def _observe(self, luminance: Luminance, model: ForwardModel, index: int) -> Observation:
-        frame, shape = model.frames[index], (self.length, self.length)
+    def _observe(self, luminance: Luminance, frame: FrameModel, index: int, clear: np.ndarray) -> Observation:
         wanted = project(np.linalg.inv(frame.motion), self.centres) - (self.length * self.step - 1) / 2
-        squares, corners = zip(*(luminance.patch(index, at, self.length, self.step) for at in wanted), strict=True)
+        corners = luminance.snapped(wanted, self.step)
+        values, clipped = np.moveaxis([luminance.patch(index, at, self.length, self.step) for at in corners], 3, 0)
         grids = np.array([rescaling(self.step, corner) for corner in corners])
-        warp, values = self.warp(frame, grids), np.array(squares) / np.float32(frame.gain)
-        first, last = self.inside[1].start - 2, self.inside[1].stop + 1
-        known = np.isfinite(values) & ((warp.positions >= first) & (warp.positions <= last)).all(axis=1)
+        warp = self.warp(frame, grids)
+        rows, columns = np.moveaxis(np.rint(warp.positions).astype(int).clip(0, self.shape[0] - 1), 1, 0)
+        known = np.isfinite(values) & clear[np.arange(len(self))[:, None, None], rows, columns]
         if frame.agreement is not None:
-            known &= np.array([frame.agreement.on_grid(grid, shape) for grid in grids]) > 0.5
-        known[known.mean(axis=(1, 2)) < LEAST_COVERAGE * min(1, np.prod(model.size) / (self.length * self.step) ** 2)] = 0
+            known &= np.array([frame.agreement.on_grid(grid, values.shape[1:]) for grid in grids]) > 0.5
+        unclipped = known & (clipped < CLIPPED_SHARE)
+        known = unclipped if unclipped.sum() > LEAST_UNCLIPPED * known.sum() else known
+        known[known.sum(axis=(1, 2)) < LEAST_COVERAGE * min(self.length, min(luminance.size) / self.step) ** 2] = False
         counts = (known[:, 1:] & known[:, :-1]).sum(axis=(1, 2)) + (known[..., 1:] & known[..., :-1]).sum(axis=(1, 2))
-        return Observation(np.where(known, values, np.float32(0)), known.astype(np.float32), grids, warp, counts)
+        values = np.where(known, values / np.float32(frame.gain), np.float32(0))
+        return Observation(np.ascontiguousarray(values), np.ascontiguousarray(known, np.float32), grids, warp, counts)
 
 
 def _optics(luminance: Luminance, model: ForwardModel, pixel: float) -> tuple[np.ndarray, float]:
@@ -166,7 +184,7 @@ def _optics(luminance: Luminance, model: ForwardModel, pixel: float) -> tuple[np
 def _dimensions(model: ForwardModel, pixel: float, zoom: int, optics_radius: int) -> tuple[int, int, int]:
     """The kernels' radius, and the sides of a patch in samples and of its latent image."""
     shakes = [model.frames[index].shake for index in model.used]
-    corners = model.camera.jacobians(np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * model.size)
+    corners = model.camera.jacobians(model.corners)
     radius = int(np.ceil(GROWTH * max(shake.reach(corners) for shake in shakes) / pixel + HEADROOM)) + CUBIC_REACH
     radius = min(radius, int(min(model.size) / pixel / 4) + 2 * CUBIC_REACH)
     roll = np.sqrt(np.mean([shake.weights @ shake.poses[:, 2] ** 2 for shake in shakes]))
@@ -178,6 +196,14 @@ def _dimensions(model: ForwardModel, pixel: float, zoom: int, optics_radius: int
     margins = 2 * (radius + optics_radius)
     side = fft.fast_length(int(np.ceil(wanted)) + margins)
     return int(min(side - margins, max(wanted, extent.min())) // zoom), radius, side
+
+
+def textured_regions(luminance: Luminance, model: ForwardModel) -> list[tuple[slice, slice]]:
+    """A few small regions with much detail, in output pixels."""
+    assert model.reference is not None
+    width = min(int(PROBE_SIDE / np.sqrt(model.scale)), *model.size)
+    corners = _choose(luminance, model.reference, width, PROBES).astype(int) * model.scale
+    return [(slice(top, top + width * model.scale), slice(left, left + width * model.scale)) for top, left in corners]
 
 
 def _choose(luminance: Luminance, reference: int, width: float, most: float) -> np.ndarray:

@@ -9,6 +9,7 @@ from ..burst import Burst
 from ..model import ForwardModel
 from ..runtime import parallel_iterate
 from .evidence import Evidence
+from .lamps import separate_lamps
 from .nonblind import solve
 
 TILE = 480  # output pixels; larger tiles waste less on overlap, but leave the cache
@@ -33,7 +34,9 @@ def reconstruct(burst: Burst, model: ForwardModel, advance: Callable[[float], No
         rows, columns = (slice(part.start - context, part.stop + context) for part in parts)
         evidence = Evidence(burst, model, (rows, columns))
         trim = context + evidence.imaging.margin
-        values = model.response.to_values(solve(evidence)[0][:, trim:-trim, trim:-trim])
+        lamps = separate_lamps(burst, evidence)
+        light = solve(evidence) if lamps is None else solve(evidence) + lamps
+        values = model.response.to_values(light[:, trim:-trim, trim:-trim])
         return parts, np.moveaxis(values * np.outer(*fades), 0, 2)
 
     image = np.zeros((*size, model.channels), np.float32)

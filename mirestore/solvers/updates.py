@@ -22,8 +22,7 @@ ADMM_ROUNDS = 5
 ADMM_PENALTY = 0.3  # relative to the data term's mean curvature; it sets the speed, not the answer
 PATCHES_PER_TASK = 4
 SIMPLEX_ITERATIONS = 60
-ROLL_COST = 0.002
-ROLL_POW = 1
+LONGEST_STEP = 1.8  # of the exact line search's; any step under 2 lowers a quadratic
 NEW_POSES = 250  # candidates that may join the support in one step, the steepest first
 
 
@@ -165,31 +164,34 @@ def update_weights(
     candidates: Support,
     spread: np.ndarray,
     correlations: tuple[np.ndarray, np.ndarray],
+    prices: np.ndarray | float = 0.0,
+    overshoot: float = 1.0,
 ) -> float:
     """w_l ← argmin ‖y_l − H_l(w) x‖² + Σ_i z_il ‖h_il(w)‖² on the simplex, with `spread` = Σ_i z_il.
 
-    A Newton step from the exact gradient and an exact line search. Returns the kernels' relative change.
+    A Newton step from the exact gradient and an exact line search. `prices` adds a cost for each candidate's
+    weight. x follows w and takes back much of each step, which an `overshoot` above 1 anticipates.
+    Returns the kernels' relative change.
     """
     patches, precision, area = estimate.patches, frame.precision, estimate.images[0].size
     spectra = frame.transfer * (_each(spread) * patches.column_power)
     spectra -= patches.backproject(frame.observation, frame.pull) * estimate.through_lens.conj()
     by_kernel = fft.central_lags(fft.irfft2(spectra), patches.radius) * _each(precision)
-    slope = patches.basis(candidates.poses).adjoint(by_kernel).astype(float)
+    slope = patches.basis(candidates.poses).adjoint(by_kernel).astype(float) + prices
 
-    slope += ROLL_COST * frame.observation.counts.sum() * np.abs(candidates.nodes[:, 2] - candidates.weights @ candidates.nodes[:, 2])**ROLL_POW
     slope -= slope @ candidates.weights
     urgency = np.where(candidates.weights > 0, -np.inf, slope)
     chosen = np.sort(np.argsort(urgency, kind="stable")[: np.count_nonzero(candidates.weights) + NEW_POSES])
     candidates, slope = candidates.keeping(chosen), slope[chosen]
     hessians = correlations[0] * _each(precision) + correlations[1] * _each(precision * spread)
     gram = pose_gram(candidates.nodes, patches.jacobians * candidates.spacing, hessians)
-    direction = minimise_on_simplex(gram, slope, candidates.weights, SIMPLEX_ITERATIONS) - candidates.weights
+    direction = minimise_on_simplex(gram, overshoot * slope, candidates.weights, SIMPLEX_ITERATIONS) - candidates.weights
 
     change = patches.transfer(candidates.poses, direction)
     effect = patches.predict(frame.observation, estimate.through_lens, change)
     moved = _spectral_mean((change.real**2 + change.imag**2) * patches.column_power)
     curvature = precision @ (difference_energy(effect, frame.observation.known)[0] + spread * moved)
-    step = float(np.clip(-(slope @ direction) / max(curvature, 1e-30 * area), 0, 1))
+    step = float(np.clip(-min(overshoot, LONGEST_STEP) * (slope @ direction) / max(curvature, 1e-30 * area), 0, 1))
     frame.support = Support(candidates.nodes, candidates.weights + step * direction, candidates.spacing)
     frame.support = frame.support.keeping_positive()
     frame.set_transfer(patches, frame.transfer + step * change)

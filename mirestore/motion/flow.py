@@ -1,0 +1,132 @@
+"""Dense flow where a homography does not explain a frame, and the validity mask of Bhat et al. where nothing does.
+
+Each frame is compared with the reference alone, never with an estimate of the scene. Both are first blurred by the
+other's shake, so that they differ only where the scene does.
+"""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from ..frame_model import CoarseMap, FrameModel
+from ..model import ForwardModel
+from ..operators import Cells, FilterFlow, PoseBasis, Shake, fft
+from ..operators.poses import CUBIC_REACH
+from ..operators.warp import rescaling
+from ..runtime import parallel_map
+from .luminance import Luminance, filled
+from .registration import SWAP_AXES, resample
+
+LOW_PASS = 1.0  # pixels; noise and aliasing fall under it, misalignment does not
+WINDOW = 2.0  # pixels over which mismatch is averaged
+NOISE_MARGIN = 3.0  # standard deviations
+FLOW_SLIP = 0.15  # a mismatch as of this many pixels of misalignment asks for flow
+MASK_SLIP = 0.5  # and this many are rejected
+FAINTEST = 0.01  # contrast, in the root of light over brightness, below which nothing is rejected
+FLOW_GAIN = 0.4  # flow is kept where it leaves no more than this share of the mismatch
+LEAST_AREA = 60  # pixels; smaller regions of flow are chance
+DILATION = 1
+FLOW_PIXELS = 400_000  # small frames are enlarged twice for DIS, whose patches are 8 pixels wide
+CELL = 96
+
+
+def with_flow_and_masks(luminance: Luminance, model: ForwardModel) -> ForwardModel:
+    """The model with `flow` and `agreement` set for the frames that need them."""
+    assert model.reference is not None
+    reference, to_frame = _unclipped(luminance, model.reference), rescaling(luminance.reduction)
+
+    def compare(index: int) -> FrameModel:
+        frame = model.frames[index]
+        if index == model.reference or not frame.used:
+            return frame
+        motion = np.linalg.inv(to_frame) @ frame.motion @ to_frame
+        aligned = resample(_unclipped(luminance, index) / np.float32(frame.gain), np.linalg.inv(motion), cv2.INTER_CUBIC)
+        ours, ours_known = _as_if_shaken(aligned, model, model.frames[model.reference].shake, luminance.reduction)
+        theirs, theirs_known = _as_if_shaken(reference, model, frame.shake, luminance.reduction)
+        flow, rejected = _explain(ours, theirs, ours_known & theirs_known)
+
+        def over_frame(values: np.ndarray) -> CoarseMap:
+            flags, size = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, values.shape[1::-1]
+            moved = cv2.warpPerspective(values, SWAP_AXES @ motion @ SWAP_AXES, size, None, flags, cv2.BORDER_REPLICATE)
+            return CoarseMap(moved, luminance.reduction)
+
+        return replace(
+            frame,
+            flow=None if flow is None else over_frame(flow * luminance.reduction),
+            agreement=over_frame(1 - rejected.astype(np.float32)) if rejected.any() else None,
+        )
+
+    return replace(model, frames=tuple(parallel_map(compare, range(len(model)))))
+
+
+def _unclipped(luminance: Luminance, frame: int) -> np.ndarray:
+    return np.where(luminance.clipped[frame], np.float32(np.nan), luminance.overviews[frame])
+
+
+def _as_if_shaken(light: np.ndarray, model: ForwardModel, shake: Shake, pixel: int) -> tuple[np.ndarray, np.ndarray]:
+    """The root of an overview after a shake, and where that draws on known pixels alone."""
+    planes = np.array([filled(light), np.isfinite(light)], np.float32)
+    if not shake.still:
+        radius = int(model.reach / model.scale / pixel) + 1 + CUBIC_REACH
+        cells = Cells(light.shape, radius, max(CELL, 3 * radius))
+        basis = PoseBasis(shake.poses, model.camera.jacobians(cells.centres * pixel) / pixel, radius)
+        blur = FilterFlow(cells, fft.kernel_spectra(basis(shake.weights.astype(np.float32)), cells.tile_shape))
+        planes = blur(np.pad(planes, [(0, 0), (radius, radius), (radius, radius)]))
+        planes[0] /= planes[1].clip(0.5) ** (planes[1] > 0.98)
+    return np.sqrt(planes[0].clip(0) / model.brightness + 0.02, dtype=np.float32), planes[1] > 0.98
+
+
+def _explain(ours: np.ndarray, theirs: np.ndarray, known: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
+    """The (rows, columns, 2) flow from our pixels to theirs, if any is needed, and the pixels that still disagree."""
+    known = cv2.erode(known.astype(np.uint8), np.ones((3, 3), np.uint8)).astype(np.float32)
+
+    def mismatch(other: np.ndarray) -> np.ndarray:
+        return _smooth(_smooth((ours - other) * known, LOW_PASS) ** 2, WINDOW)
+
+    rigid, smoothed = mismatch(theirs), _smooth(theirs, LOW_PASS)
+    if not known.any():
+        return None, np.zeros(known.shape, bool)
+    slope = _smooth(sum(cv2.Sobel(smoothed, -1, dx, 1 - dx, scale=1 / 8) ** 2 for dx in (0, 1)), WINDOW) / 2
+    noise = NOISE_MARGIN**2 * np.quantile(rigid[::3, ::3][known[::3, ::3] > 0], 0.25) if known[::3, ::3].any() else 0
+    unexplained = rigid > noise + FLOW_SLIP**2 * slope + 1e-8
+    flow, left = None, rigid
+    if _without_specks(unexplained).any():
+        dense = _dense_flow(np.where(known > 0, ours, theirs), theirs)
+        better = _smooth(mismatch(_displaced(theirs, dense)), WINDOW) < FLOW_GAIN * _smooth(rigid, WINDOW)
+        needed = _without_specks(better & _dilated(unexplained, 3))
+        if needed.any():
+            flow = dense * _smooth(_dilated(needed, 2).astype(np.float32), 1.0)[..., None]
+            left = mismatch(_displaced(theirs, flow))
+    return flow, _dilated(left > noise + MASK_SLIP**2 * slope + FAINTEST**2, DILATION)
+
+
+def _dense_flow(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    zoom, top = 2 if 4 * ours.size <= FLOW_PIXELS else 1, np.quantile(theirs[::4, ::4], 0.999)
+    size = max(32, zoom * ours.shape[1]), max(32, zoom * ours.shape[0])
+    first, second = (
+        cv2.convertScaleAbs(cv2.resize(image, size, interpolation=cv2.INTER_CUBIC), alpha=250 / top)
+        for image in (ours, theirs)
+    )
+    solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    solver.setFinestScale(FINEST)
+    flow = cv2.resize(solver.calc(first, second, None), ours.shape[::-1], interpolation=cv2.INTER_AREA)
+    return (flow[..., ::-1] * np.divide(ours.shape, size[::-1])).astype(np.float32)
+FINEST = 0
+
+def _displaced(image: np.ndarray, flow: np.ndarray) -> np.ndarray:
+    rows, columns = np.indices(image.shape, np.float32) + np.moveaxis(flow, 2, 0)
+    return cv2.remap(image, columns, rows, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+
+
+def _smooth(image: np.ndarray, sigma: float) -> np.ndarray:
+    return cv2.GaussianBlur(image, (0, 0), sigma)
+
+
+def _dilated(mask: np.ndarray, radius: int) -> np.ndarray:
+    return cv2.dilate(mask.astype(np.uint8), np.ones((2 * radius + 1,) * 2, np.uint8)) > 0
+
+
+def _without_specks(mask: np.ndarray) -> np.ndarray:
+    _, labels, statistics, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
+    return mask & (statistics[:, cv2.CC_STAT_AREA] >= LEAST_AREA)[labels]

@@ -1,0 +1,71 @@
+"""The model that the blind solver starts from: a reference, a first alignment, exposures, and which frames belong."""
+
+import warnings
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from ..errors import InputError, RestorationWarning
+from ..frame_model import FrameModel
+from ..model import ForwardModel
+from ..operators import Camera
+from ..runtime import parallel_map
+from .luminance import Luminance, filled
+from .registration import Registration, distinctness, register, with_exposures
+
+RELATED = 0.6  # a frame belongs if its likeness is this share of what its noise and the reference's would allow
+FEATURELESS = 0.5  # below this distinctness, frames cannot be told apart or aligned
+
+
+def first_model(luminance: Luminance, reference: int | None, scale: int) -> ForwardModel:
+    """Frames at rest and roughly aligned. With no `reference`, it is the sharpest frame that belongs."""
+    burst = luminance.burst
+    usable = [index for index, valid in enumerate(burst.valid) if valid is None or valid.any()]
+    if not usable or (reference is not None and reference not in usable):
+        raise InputError(f"{burst.names[reference or 0]} is the reference, but none of its pixels are valid")
+    clarity = parallel_map(lambda index: distinctness(luminance, index), range(len(burst)))
+
+    def related(index: int, other: int) -> Registration | None:
+        possible = float(np.sqrt(clarity[index] * clarity[other]))
+        if index == other or max(clarity[index], clarity[other]) < FEATURELESS:
+            return Registration(np.eye(3), 1.0)
+        found = register(luminance, index, other)
+        LOG.append(round(found.likeness / (possible + 1e-9), 2))
+        return found if found.likeness >= RELATED * max(possible, FEATURELESS / 2) else None
+
+    for chosen in [reference] if reference is not None else sorted(usable, key=lambda i: -_sharpness(luminance, i)):
+        found = dict(zip(usable, parallel_map(lambda index, to=chosen: related(index, to), usable), strict=True))
+        strays = [index for index in usable if found[index] is None]
+        # If no frame matches this one, and two of them match each other, this is the stray.
+        if len(strays) < max(2, len(usable) - 1) or not any(related(index, strays[0]) for index in strays[1:3]):
+            break
+    else:
+        raise InputError(f"{burst.names[chosen]} is the reference, but shows another scene than the other frames")
+    for index in range(len(burst)):
+        if found.get(index) is None:
+            cause = f"it does not show the scene of {burst.names[chosen]}" if index in usable else "it is all masked"
+            warnings.warn(f"{burst.names[index]} is left out: {cause}", RestorationWarning, stacklevel=4)
+
+    frames = tuple(
+        FrameModel(match.motion, usable=None if valid is None else np.packbits(valid, axis=1))
+        if (match := found.get(index))
+        else FrameModel(used=False)
+        for index, valid in enumerate(burst.valid)
+    )
+    model = ForwardModel(burst.size, burst.channels, frames, _camera(luminance, chosen), scale, chosen)
+    return with_exposures(luminance, replace(model, response=luminance.response, cfa=burst.cfa))
+
+LOG = []
+def _camera(luminance: Luminance, reference: int) -> Camera:
+    """The optical axis is at the centre of the frame as it was before any crop."""
+    facts = luminance.burst.metadata[reference]
+    row, column = (np.array(facts.get("size", luminance.size)) - 1) / 2 - facts.get("origin", (0, 0))
+    return Camera((float(row), float(column)), float(facts.get("focal_length") or np.inf))
+
+
+def _sharpness(luminance: Luminance, index: int) -> float:
+    """Gradient energy above the noise's scale, along the weaker axis, for a given exposure."""
+    light = filled(luminance.overviews[index]).clip(0)
+    root = cv2.GaussianBlur(np.sqrt(light / (light.mean() + 1e-30)), (0, 0), 1.0)
+    return float(np.sqrt(np.mean(np.diff(root, axis=0) ** 2) * np.mean(np.diff(root, axis=1) ** 2)))

@@ -1,0 +1,77 @@
+"""Lamps: points far brighter than white, whose streaks would ring if they were restored with the rest.
+
+They are found first, as a layer of their own, by Richardson-Lucy steps, which can grow a point a hundredfold and
+keep it compact. The scene behind them is then restored from the frames less the layer's streaks.
+"""
+
+import cv2
+import numpy as np
+from scipy import ndimage
+
+from ..burst import Burst
+from ..motion.glare import lamp_pixels
+from ..runtime import stop_if_abandoned
+from .evidence import Evidence, smooth
+
+SHORTEST_REACH = 2  # output pixels; shorter shakes leave no streaks
+LIKELY = 0.15  # share of a point's light that has to fall on clipped streaks, over all frames
+CONTEXT = 1.0
+ITERATIONS = 24
+MOMENTUM = 0.8
+BRIGHT = 3  # times the clipping level
+STREAK_ERROR = 0.6  # a streak is known to this share of its light
+
+
+def separate_lamps(burst: Burst, evidence: Evidence) -> np.ndarray | None:
+    """Take the lamps' streaks out of the evidence, and return the lamps' light over its scene, if there are any."""
+    model, imaging = evidence.model, evidence.imaging
+    if model.reach < SHORTEST_REACH or not any(len(frame.clipped) for frame in evidence.frames):
+        return None
+    ceiling = float(model.response.to_light(np.array(model.response.ceiling)))
+    corner = np.array([part.start for part in imaging.region]) - imaging.margin
+    lamps = np.zeros(imaging.shape, np.float32)
+    for box in _suspects(evidence):
+        rows, columns = (slice(part.start + at, part.stop + at) for part, at in zip(box, corner, strict=True))
+        light = _richardson_lucy(Evidence(burst, model, (rows, columns)))
+        lamps[:, *box] = light * (light.mean(axis=0) > BRIGHT * ceiling)
+    if not lamps.any():
+        return None
+    for frame, streaks in zip(evidence.frames, imaging(lamps), strict=True):
+        doubt = STREAK_ERROR * smooth(np.abs(streaks), SPREAD)
+        frame.light = frame.light - streaks
+        frame.weight = frame.precision = frame.precision / (1 + frame.precision * doubt**2)
+    return lamps
+SPREAD = 1.0
+
+def _suspects(evidence: Evidence) -> list[tuple[slice, slice]]:
+    """Boxes of the scene, each holding some points that may be lamps and their streaks."""
+    model, imaging, marks = evidence.model, evidence.imaging, []
+    for view, frame in zip(imaging.views, evidence.frames, strict=True):
+        clipped = np.zeros(frame.light.shape, bool)
+        clipped.flat[frame.clipped] = True
+        lamps = lamp_pixels(frame.light.mean(axis=0), clipped.any(axis=0), np.sqrt(np.prod(model.size)))
+        marks.append(np.broadcast_to(lamps / np.float32(view.gain), clipped.shape))
+    if not any(mark.any() for mark in marks):
+        return []
+    share = smooth(imaging.adjoint(marks).sum(axis=0, keepdims=True), model.scale / 2)[0]
+    suspect = share * model.scale**2 / (len(marks) * len(marks[0])) > LIKELY
+    side = 2 * int(CONTEXT * model.reach) + 5
+    return ndimage.find_objects(ndimage.label(cv2.dilate(suspect.astype(np.uint8), np.ones((side, side), np.uint8)))[0])
+
+
+def _richardson_lucy(evidence: Evidence) -> np.ndarray:
+    """The light over the evidence's region. A clipped sample only ever asks for more."""
+    imaging, floor = evidence.imaging, 0.02 * evidence.model.brightness
+    seen = [(frame.precision > 0).astype(np.float32) for frame in evidence.frames]
+    exposure = imaging.adjoint(seen).clip(0)
+    exposure += 0.02 * exposure.max() + 1e-9
+    scene = ahead = np.full(imaging.shape, np.mean([frame.level.mean() for frame in evidence.frames]) + floor, np.float32)
+    for _ in range(ITERATIONS):
+        stop_if_abandoned()
+        wishes = []
+        for frame, valid, predicted in zip(evidence.frames, seen, imaging(ahead), strict=True):
+            wishes.append(valid * (frame.light - predicted) / (predicted.clip(0) + floor))
+            wishes[-1].flat[frame.clipped] = wishes[-1].flat[frame.clipped].clip(0)
+        better = np.maximum(ahead * (1 + imaging.adjoint(wishes) / exposure).clip(0.25, 4), 0.01 * floor)
+        scene, ahead = better, better * (better / scene).clip(0.5, 2) ** MOMENTUM
+    return scene[:, imaging.margin : -imaging.margin, imaging.margin : -imaging.margin]
