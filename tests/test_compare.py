@@ -1,0 +1,151 @@
+import json
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy import ndimage
+from skimage import data
+
+import mirestore
+from mirestore.evaluation import summary
+from mirestore.evaluation.simulation import simulate_with_model
+
+BURST, TRUTH, MODEL = simulate_with_model(data.astronaut()[30:230, 120:320], 6, 2, size=(56, 64), blur=3)
+
+
+def compare(methods, **options):
+    return mirestore.compare(BURST, methods, model=MODEL, **options)
+
+
+def test_the_loss_and_the_truth_rank_mirestore_above_the_baselines():
+    scores = mirestore.compare(BURST, ["bicubic", "average", mirestore.restore], scale=2, truth=TRUTH)
+    assert scores["restore"].loss < scores["average"].loss < scores["bicubic"].loss
+    assert scores["restore"].psnr > scores["average"].psnr > scores["bicubic"].psnr
+    assert scores["restore"].ssim > scores["average"].ssim
+    assert scores["restore"].seconds > 0
+    assert str(scores).splitlines()[2].startswith("| restore")
+    assert json.loads(json.dumps(scores.as_dict()))["methods"]["bicubic"]["loss"] == scores["bicubic"].loss
+
+
+def test_each_method_gets_its_own_copy_of_the_input_frames_and_nothing_else():
+    calls = []
+
+    def vandal(burst, **options):
+        calls.append(([frame.copy() for frame in burst], options))
+        burst[0][:] = 0
+        return TRUTH
+
+    scores = compare({"first": vandal, "second": vandal}, held_out=[2, 4])
+    assert (scores.input_frames, scores.held_out) == ((0, 1, 3, 5), (2, 4))
+    assert len(calls) == 2
+    for frames, options in calls:
+        assert options == {"scale": 2}
+        assert np.array_equal(frames, [BURST[index] for index in (0, 1, 3, 5)])
+    assert BURST[0].any()
+
+
+def test_the_model_is_fitted_once_and_the_seed_sets_the_split(monkeypatch):
+    fits = []
+    monkeypatch.setattr("mirestore.evaluation.compare.fit", lambda burst, **_: fits.append(len(burst)) or MODEL)
+    splits = [mirestore.compare(BURST, {"a": TRUTH, "b": TRUTH}, scale=2, seed=seed).held_out for seed in (0, 0, 1)]
+    assert fits == [6, 6, 6]
+    assert splits[0] == splits[1] != splits[2]
+
+
+def test_another_grid_and_exposure_are_forgiven_and_reported_but_blur_is_not():
+    moved = 0.9 * ndimage.shift(TRUTH, (1.5, -1.5, 0), mode="mirror")
+    scores = compare({"truth": TRUTH, "moved": moved, "soft": ndimage.gaussian_filter(TRUTH, (1, 1, 0))}, truth=TRUTH)
+    for alignment in scores["moved"].alignment, scores["moved"].truth_alignment:
+        np.testing.assert_allclose(alignment.shift, (-1.5, 1.5), atol=0.05)
+        assert alignment.gain == pytest.approx(1 / 0.9, abs=0.005)
+    assert scores["moved"].loss < 1.03 * scores["truth"].loss
+    assert scores["soft"].loss > 1.3 * scores["truth"].loss
+
+
+def test_a_failing_method_does_not_end_the_run():
+    methods = {
+        "raises": lambda burst, scale: 1 / 0,
+        "exits": lambda burst, scale: sys.exit(3),
+        "small": lambda burst, scale: burst[0],
+        "nan": lambda burst, scale: TRUTH * np.nan,
+        "nothing": lambda burst, scale: None,
+        "diverged": lambda burst, scale: 1e30 * TRUTH,
+        "black": lambda burst, scale: 0 * TRUTH,
+        "bicubic": "bicubic",
+    }
+    scores = compare(methods, truth=TRUTH)
+    assert [name for name in scores if not scores[name].error] == ["black", "bicubic"]
+    assert "ZeroDivisionError" in scores["raises"].error
+    assert "(112, 128, 3)" in scores["small"].error
+    assert "small failed" in str(scores)
+
+
+def test_a_finished_picture_is_marked_as_unverified(tmp_path):
+    Image.fromarray(np.rint(255 * TRUTH).astype(np.uint8)).save(tmp_path / "theirs.png")
+    scores = compare([tmp_path / "theirs.png", "bicubic"], truth=TRUTH)
+    assert (scores["theirs"].verified, scores["theirs"].seconds, scores["bicubic"].verified) == (False, None, True)
+    assert scores["theirs"].psnr > 50
+    assert "theirs *" in str(scores)
+    assert "unverified" in str(scores)
+
+
+def test_methods_are_found_in_modules_and_scripts(tmp_path):
+    (tmp_path / "mine.py").write_text("from mirestore.evaluation.baselines import bicubic as enlarge\n")
+    scores = compare(["bicubic", "named=mirestore.evaluation.baselines:bicubic", f"{tmp_path}/mine.py:enlarge"])
+    assert scores["bicubic"].loss == scores["named"].loss == scores["enlarge"].loss
+
+
+def test_other_metrics_get_the_aligned_images_without_their_border():
+    metrics = {"rows": lambda image, truth: len(image), "worst": lambda image, truth: np.abs(image - truth).max()}
+    found = compare({"moved": np.roll(TRUTH, 2, axis=0)}, truth=TRUTH, border=10, metrics=metrics)["moved"].metrics
+    assert found == pytest.approx({"rows": 92, "worst": 0}, abs=1e-3)
+
+
+def test_mosaics_are_compared_in_linear_colour():
+    burst, truth, model = simulate_with_model(data.astronaut(), 4, 1, size=(64, 64), blur=0, cfa="RGGB")
+    scores = mirestore.compare(list(burst), {"truth": truth, "bicubic": "bicubic"}, cfa="RGGB", model=model)
+    assert scores["truth"].loss < scores["bicubic"].loss
+
+
+@pytest.mark.parametrize(
+    ("methods", "options", "cause"),
+    [
+        ([], {}, "no methods"),
+        (["bicubic", "bicubic"], {}, "two methods are called bicubic"),
+        (["lanczos"], {}, "lanczos is no method"),
+        (["missing.pth"], {}, "no such file"),
+        (["no_such_module:run"], {}, "cannot import"),
+        ([3], {}, "not int"),
+        (["bicubic"], {"truth": TRUTH[1:]}, "cannot use the truth"),
+        (["bicubic"], {"metrics": {"mine": min}}, "need a truth"),
+        (["bicubic"], {"scale": 3}, "scale 2"),
+        (["bicubic"], {"held_out": [0]}, "reference"),
+    ],
+)
+def test_bad_input_is_refused(methods, options, cause):
+    with pytest.raises(mirestore.InputError, match=cause):
+        compare(methods, **options)
+
+
+@pytest.mark.parametrize("norm", ["l1", "l2"])
+def test_the_score_is_the_self_supervised_loss_of_the_aligned_image(norm):
+    scores = compare(["bicubic"], norm=norm)
+    loss, score = mirestore.SelfSupervisedLoss(MODEL, BURST, scores.held_out, norm=norm), scores["bicubic"]
+    assert score.loss == loss(score.alignment(score.image))
+
+
+def test_the_reference_comes_first():
+    model = replace(MODEL, reference=3)
+    assert mirestore.compare(BURST, ["bicubic"], model=model, held_out=[0, 1]).input_frames == (3, 2, 4, 5)
+
+
+def test_means_have_standard_errors_and_pass_over_failures():
+    records = {str(value): {"methods": {"a": {"psnr": value}, "b": {"psnr": None}}} for value in (30, 32, 34, 36)}
+    records["30"]["methods"]["b"]["psnr"] = 20
+    means = summary.means(records | {"bad": {"error": "unreadable"}})
+    assert means["a"]["psnr"] == pytest.approx({"mean": 33, "error": np.sqrt(20 / 3) / 2, "count": 4})
+    assert means["b"]["psnr"] == {"mean": 20, "error": None, "count": 1}
+    assert "33.00 ± 1.29" in str(summary.means_table(records))
+    assert "do not compare" in str(summary.means_table(records))
