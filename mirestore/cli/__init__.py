@@ -9,13 +9,16 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import mirestore
-from mirestore.cli import batch, restore
-from mirestore.cli.console import plain_warnings, say
-from mirestore.errors import InputError
+
+from ..errors import InputError
+from . import batch, compare, demo, restore
+from .console import plain_warnings, say
 
 COMMANDS = {
     "restore": restore,
+    "compare": compare,
     "batch": batch,
+    "demo": demo,
 }
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130  # exit statuses; the last is what shells give for Ctrl-C

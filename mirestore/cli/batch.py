@@ -4,8 +4,8 @@ import argparse
 from contextlib import closing
 from pathlib import Path
 
-from mirestore.cli import options
-from mirestore.cli.console import say
+from . import options
+from .console import say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from tqdm import tqdm
 
-    from mirestore.batch import find_jobs, run_jobs
+    from ..batch import find_jobs, run_jobs
 
     jobs = find_jobs(arguments.folder, arguments.output, f".{arguments.format}")
     waiting = [job for job in jobs if arguments.overwrite or not job.output.is_file()]

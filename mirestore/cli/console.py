@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from mirestore.errors import RestorationWarning
+from ..errors import RestorationWarning
 
 STDERR = 2  # the file descriptor
 

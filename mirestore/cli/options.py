@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 from typing import Any
 
-from mirestore.errors import InputError
+from ..errors import InputError
 
 
 def add_reading(parser: argparse.ArgumentParser) -> None:
@@ -31,9 +31,23 @@ def add_restoring(parser: argparse.ArgumentParser) -> None:
     add("--progress", action=argparse.BooleanOptionalAction, help="show a bar (default: on a terminal)")
 
 
+def add_report(parser: argparse.ArgumentParser) -> None:
+    """Add the option that asks for an HTML report."""
+    parser.add_argument("--report", type=_page, metavar="FILE", help="also write a self-contained .html report")
+
+
+def check_apart(outputs: list[Path], side_inputs: list[Path | None]) -> None:
+    """No output may replace another, or a file that an option names."""
+    taken = {path.resolve() for path in side_inputs if path}
+    for path in outputs:
+        if path.resolve() in taken:
+            raise InputError(f"cannot write {path}: another option names that file")
+        taken.add(path.resolve())
+
+
 def reading(arguments: argparse.Namespace) -> dict[str, Any]:
     """The keywords for `read`."""
-    from mirestore.io import read
+    from ..io import read
 
     keywords = _given(arguments, "frames", "crop", "cfa", "levels", "encoding")
     if arguments.valid:
@@ -58,8 +72,8 @@ def _given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
 def _lens(path: Path, scale: int) -> Any:
     import numpy as np
 
-    from mirestore.io.formats import blaming
-    from mirestore.model import ForwardModel
+    from ..io.formats import blaming
+    from ..model import ForwardModel
 
     if path.suffix.lower() == ".npy":
         with blaming(path):
@@ -68,6 +82,13 @@ def _lens(path: Path, scale: int) -> Any:
     if model.scale != scale:
         raise InputError(f"the lens in {path} is in the pixels of --scale {model.scale}, not {scale}")
     return model.lens
+
+
+def _page(text: str) -> Path:
+    """The suffix also keeps a report from replacing a picture or a network."""
+    if Path(text).suffix.lower() not in (".html", ".htm"):
+        raise argparse.ArgumentTypeError(f"{text!r} does not end in .html")
+    return Path(text)
 
 
 def _span(text: str) -> slice:
@@ -91,6 +112,13 @@ def _reference(text: str) -> int | str:
     if text != "best" and not text.isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is neither a frame's index nor best")
     return text if text == "best" else int(text)
+
+
+def whole_number(text: str) -> int:
+    """An option's value that is a whole number from 0 up."""
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 up")
+    return int(text)
 
 
 def _count(text: str) -> int:

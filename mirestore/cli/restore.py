@@ -3,9 +3,8 @@
 import argparse
 from pathlib import Path
 
-from mirestore.cli import options
-from mirestore.cli.console import quiet_decoders
-from mirestore.errors import InputError
+from . import options
+from .console import quiet_decoders
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,17 +13,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", required=True, type=Path, metavar="FILE", help="the result: .png, .tif, .jpg or .dng")
     add("--model", type=Path, metavar="FILE", help="restore with this saved model, and fit none")
     add("--save-model", type=Path, metavar="FILE", help="also save the fitted model, as .npz")
+    options.add_report(parser)
     options.add_reading(parser)
     options.add_restoring(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from mirestore import io
-    from mirestore.atomic import check_writable
+    from .. import io
+    from ..atomic import check_writable
 
-    outputs = [path for path in (arguments.output, arguments.save_model) if path]
+    outputs = [path for path in (arguments.output, arguments.save_model, arguments.report) if path]
     io.check_output(arguments.output)
-    _check_apart(outputs, [arguments.model, arguments.lens, *(arguments.valid or ())])
+    options.check_apart(outputs, [arguments.model, arguments.lens, *(arguments.valid or ())])
     with quiet_decoders():
         burst = io.read(arguments.inputs, **options.reading(arguments))
     io.check_output(arguments.output, burst)
@@ -32,20 +32,15 @@ def run(arguments: argparse.Namespace) -> int:
         check_writable(path)
         io.check_not_input(path, burst)
 
-    from mirestore.batch import restore_to_file
-    from mirestore.model import ForwardModel
+    from ..batch import restore_to_file
+    from ..model import ForwardModel
 
     saved = ForwardModel.load(arguments.model) if arguments.model else None
-    _, model = restore_to_file(burst, arguments.output, model=saved, **options.restoring(arguments))
+    image, model = restore_to_file(burst, arguments.output, model=saved, **options.restoring(arguments))
     if arguments.save_model:
         model.save(arguments.save_model)
+    if arguments.report:
+        from ..report import write_report
+
+        write_report(arguments.report, burst, model, image)
     return 0
-
-
-def _check_apart(outputs: list[Path], side_inputs: list[Path | None]) -> None:
-    """No output may replace another, or a file that an option names."""
-    taken = {path.resolve() for path in side_inputs if path}
-    for path in outputs:
-        if path.resolve() in taken:
-            raise InputError(f"cannot write {path}: another option names that file")
-        taken.add(path.resolve())
