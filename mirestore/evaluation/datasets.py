@@ -1,0 +1,163 @@
+"""Public benchmarks, read in the layouts in which their authors give them out."""
+
+import pickle
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from scipy.io import loadmat
+
+from ..burst import Burst, as_burst
+from ..errors import InputError
+from ..io import read
+from ..io.formats import blaming
+from ..io.listing import visible_entries
+from . import protocols
+
+SYNTHETIC_WHITE = 2**14
+PHONE_WHITE = 1023
+BURST_SCALE = 4  # of the mosaic; the papers that count from its packed planes call it 8
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """A burst to restore at `scale`, and the function that gives a result's scores by name."""
+
+    name: str
+    burst: Burst
+    scale: int
+    score: Callable[[np.ndarray], dict[str, float]]
+
+
+def levin(folder: Path, frames: int = 4) -> Iterator[Case]:
+    """Levin et al., CVPR 2009: `im05_flit01.mat` or `im01_ker01.mat`, each with a capture `y` and the sharp `x`.
+
+    Runs of `frames` captures of a scene make a burst. Four is the setting of Zhang, Wipf and Zhang, CVPR 2013.
+    """
+    for name, runs in _runs(folder, r"im(\d+)_(?:flit|ker)(\d+)\.mat", frames):
+        captures = []
+        for _, path in runs:
+            with blaming(path):
+                content = loadmat(path)
+                captures.append((content["y"].astype(np.float32), content["x"].astype(np.float32)))
+        yield Case(name, as_burst([y for y, _ in captures]), 1, partial(protocols.levin, truth=captures[0][1]))
+
+
+def koehler(folder: Path, frames: int = 1) -> Iterator[Case]:
+    """Köhler et al., ECCV 2012: `Blurry1_1.png`, with `GroundTruth1_1_1` and so on as pictures or `.mat` files.
+
+    The published scores are for single frames. A longer run is scored against the truths of its first frame.
+    """
+    for name, runs in _runs(folder, r"Blurry(\d+)_(\d+)\.png", frames):
+        pattern = "GroundTruth{}_{}_*".format(*runs[0][0])
+        if not (truths := sorted(folder.rglob(pattern))):
+            raise InputError(f"{folder} has no {pattern} for {runs[0][1].name}")
+        yield Case(name, read([path for _, path in runs]), 1, partial(_koehler_score, paths=truths))
+
+
+def synthetic_burst(folder: Path, frames: int = 14) -> Iterator[Case]:
+    """SyntheticBurst of Bhat et al., CVPR 2021: `bursts/0000/im_raw_00.png` and `gt/0000/im_rgb.png`."""
+    for place in _subfolders(folder / "bursts"):
+        packed = [_planes(place / f"im_raw_{index:02}.png", 4) for index in range(frames)]
+        truth = _planes(folder / "gt" / place.name / "im_rgb.png", 3) / SYNTHETIC_WHITE
+        burst = as_burst([_unpacked(planes / SYNTHETIC_WHITE) for planes in packed], cfa="RGGB")
+        yield Case(place.name, burst, BURST_SCALE, partial(protocols.synthetic_burst, truth=truth))
+
+
+def burstsr(folder: Path, frames: int = 14) -> Iterator[Case]:
+    """BurstSR of the same paper: `val/<burst>/samsung_00/im_raw.png`, and the truth in `canon/`.
+
+    The truth is brought to the first frame's mean brightness.
+    """
+    for place in _subfolders(folder / "val"):
+        packed = [_above_black(place / f"samsung_{index:02}", 4) / PHONE_WHITE for index in range(frames)]
+        truth = _above_black(place / "canon", 3)
+        truth *= packed[0][..., [0, 1, 3]].mean() / truth.mean()
+        burst = as_burst([_unpacked(planes) for planes in packed], cfa="RGGB")
+        yield Case(place.name, burst, BURST_SCALE, partial(protocols.burstsr, truth=truth))
+
+
+READERS: dict[str, Callable[..., Iterator[Case]]] = {
+    "levin": levin,
+    "koehler": koehler,
+    "syntheticburst": synthetic_burst,
+    "burstsr": burstsr,
+}
+
+
+def _runs(folder: Path, pattern: str, length: int) -> Iterator[tuple[str, list[tuple[tuple[int, int], Path]]]]:
+    """The files under `folder` whose names give a scene and a shake, in named runs of one scene."""
+    scenes = defaultdict(list)
+    for path in folder.rglob("*"):
+        if match := re.fullmatch(pattern, path.name):
+            scenes[int(match[1])].append(((int(match[1]), int(match[2])), path))
+    if max(map(len, scenes.values()), default=0) < length:
+        raise InputError(f"{folder} has no {length} file(s) of one scene with names of the form {pattern}")
+    for scene, shakes in sorted(scenes.items()):
+        shakes.sort()
+        for start in range(0, len(shakes) - length + 1, length):
+            run = shakes[start : start + length]
+            yield f"scene {scene}, shakes {' '.join(str(shake) for (_, shake), _ in run)}", run
+
+
+def _koehler_score(image: np.ndarray, paths: list[Path]) -> dict[str, float]:
+    return protocols.koehler(image, map(_koehler_truth, paths))
+
+
+def _koehler_truth(path: Path) -> np.ndarray:
+    if path.suffix != ".mat":
+        return read(path).samples(0)
+    with blaming(path):
+        (picture,) = (value for name, value in loadmat(path).items() if not name.startswith("__"))
+    return as_burst([picture]).samples(0)
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    if not (found := [entry for entry in visible_entries(folder) if entry.is_dir()]):
+        raise InputError(f"there are no bursts in {folder}")
+    return found
+
+
+def _planes(path: Path, count: int) -> np.ndarray:
+    """These sets were written by OpenCV with no swap to its blue-first order, so they are read back with none."""
+    with blaming(path):
+        planes = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+    if planes is None or planes.dtype != np.uint16 or planes.shape[2:] != (count,):
+        raise InputError(f"{path} is not a 16-bit picture with {count} planes")
+    return planes.astype(np.float32)
+
+
+def _unpacked(planes: np.ndarray) -> np.ndarray:
+    """The mosaic of (h, w, 4) planes in the order R, G, G, B."""
+    rows, columns, _ = planes.shape
+    return planes.reshape(rows, columns, 2, 2).swapaxes(1, 2).reshape(2 * rows, 2 * columns)
+
+
+def _above_black(folder: Path, count: int) -> np.ndarray:
+    path = folder / "meta_info.pkl"
+    with blaming(path), path.open("rb") as file:
+        black = np.array(_PlainData(file).load()["black_level"], np.float32)
+    return _planes(folder / "im_raw.png", count) - (black if count == 4 else black[[0, 1, -1]])
+
+
+class _PlainData(pickle.Unpickler):
+    """Reads numbers, text, lists and dictionaries. It imports nothing, so a file cannot run code."""
+
+    def find_class(self, module: str, name: str) -> type:
+        return _Skipped
+
+
+class _Skipped(dict):
+    """Stands in for the arrays and EXIF objects that lie beside the black level."""
+
+    def __init__(self, *arguments: Any) -> None:
+        pass
+
+    def __setstate__(self, state: Any) -> None:
+        pass
