@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint benchmarks
 
 demo: .venv/.core
 	$(BIN)/mirestore demo
@@ -15,6 +15,12 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The quality figures of docs/benchmarks.md that need no download. They go to results/.
+benchmarks: .venv/.dev
+	$(BIN)/python benchmarks/quality.py
+	$(BIN)/python benchmarks/paper.py
+	$(BIN)/python benchmarks/fairness.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -1,0 +1,111 @@
+"""What the benchmarks share: photographs, simulated cases, options, and the files that they write."""
+
+import argparse
+import json
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from skimage import data
+
+from mirestore import InputError
+from mirestore.burst import as_burst
+from mirestore.cli.compare import add_methods
+from mirestore.evaluation import protocols, summary
+from mirestore.evaluation.compare import run_method
+from mirestore.evaluation.datasets import Case
+from mirestore.evaluation.simulation import simulate_with_model
+
+PHOTOS = ("astronaut", "coffee", "chelsea", "immunohistochemistry")  # in scikit-image's wheel
+SIDE = 256  # of a truth, in pixels
+
+
+def new_parser(description):
+    """The options of every quality benchmark."""
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    add_methods(parser)
+    parser.add_argument("--photos", nargs="+", default=PHOTOS, help="names in skimage.data, or files")
+    parser.add_argument("--side", type=int, default=SIDE, help=f"of the truths, in pixels (default: {SIDE})")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--workers", type=int, help="threads (default: one for each core)")
+    parser.add_argument("--output", type=Path, default=Path("results"), help="a folder (default: results)")
+    return parser
+
+
+def run_script(main):
+    """Call `main`, with bad input as one line and exit status 2."""
+    try:
+        main()
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+
+
+def photograph(name):
+    """A picture that scikit-image ships, or else the path as it is."""
+    return getattr(data, name)() if name in data.__all__ else name
+
+
+def shots(arguments, frames=6, scale=1, **camera):
+    """For each photograph: its name, a simulated burst, the truth and the true model."""
+    size = (arguments.side // scale,) * 2
+    for number, name in enumerate(arguments.photos):
+        seed = arguments.seed + number
+        burst, truth, model = simulate_with_model(photograph(name), frames, scale, seed, size=size, **camera)
+        yield name, burst if burst.cfa is not None else in_eight_bits(burst), truth, model
+
+
+def in_eight_bits(frames):
+    """The frames as a JPEG or PNG would hold them, with nothing said of their encoding."""
+    return as_burst([np.rint(255 * np.clip(frame, 0, 1)).astype(np.uint8) for frame in frames])
+
+
+def simulated_case(name, burst, truth):
+    return Case(name, burst, len(truth) // burst.size[0], partial(protocols.usual, truth=truth))
+
+
+def evaluate(case, methods):
+    """The record of every method on all frames of one case, in the form that `summary` takes."""
+    rows = {}
+    for name, method in methods.items():
+        run = run_method(method, case.burst, case.scale)
+        scores = {} if run.image is None else case.score(run.image)
+        rows[name] = {"seconds": run.seconds, "verified": run.verified, "error": run.error, "metrics": scores}
+        outcome = run.error or ", ".join(f"{key} {value:.4g}" for key, value in scores.items())
+        print(f"{case.name}, {name}: {outcome}", file=sys.stderr)
+    return {"methods": rows}
+
+
+def write_groups(stem, groups):
+    """Write and print the means of groups of records, with a plot of their PSNRs."""
+    means = {group: summary.means(records) for group, records in groups.items()}
+    document = {group: {"cases": records, "means": means[group]} for group, records in groups.items()}
+    text = "\n\n".join(f"### {group}\n\n{summary.means_table(records)}" for group, records in groups.items())
+    write_results(stem, document, text, _plot_means(means))
+
+
+def write_results(stem, document, text, figure=None):
+    """Write `stem`.json, .md and .png, and print the text."""
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    stem.with_suffix(".json").write_text(json.dumps(document, indent=2) + "\n", "utf-8")
+    stem.with_suffix(".md").write_text(text + "\n", "utf-8")
+    if figure is not None:
+        figure.savefig(stem.with_suffix(".png"), dpi=120)
+    print(text)
+
+
+def _plot_means(means):
+    heights = [1.5 + len(methods) for methods in means.values()]
+    figure = Figure((7, 0.6 + 0.28 * sum(heights)), layout="constrained")
+    panels = figure.subplots(len(means), squeeze=False, height_ratios=heights)[:, 0]
+    for axes, (group, methods) in zip(panels, means.items(), strict=True):
+        scores = {name: scores["psnr"] for name, scores in methods.items() if "psnr" in scores}
+        values, errors = ([score[key] or 0 for score in scores.values()] for key in ("mean", "error"))
+        axes.errorbar(values, range(len(scores)), xerr=errors, fmt="o")
+        axes.set_yticks(range(len(scores)), scores, parse_math=False)
+        axes.set(title=group, ylim=(max(1, len(scores)) - 0.5, -0.5))
+        axes.grid(axis="y", alpha=0.4)
+    panels[-1].set_xlabel("mean PSNR in dB, with its standard error")
+    return figure
