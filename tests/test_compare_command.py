@@ -63,6 +63,7 @@ def test_a_folder_of_folders_is_many_bursts(tmp_path, capsys):
         ("frames --method missing.onnx", "missing.onnx"),
         ("frames --truth truth.png --scale 2", "truth"),
         ("frames --report nowhere/report.html", "nowhere"),
+        ("frames --method average=truth.png", "built-in"),
         ("frames/0.png", "only frame"),
         ("{burst}/nothing", "no bursts"),
         ("{burst}/0.png --truth truth.png", "its own truth"),
@@ -79,8 +80,8 @@ def test_bad_input_is_one_line(tmp_path, capsys, arguments, cause):
 
 def test_restore_writes_a_report_but_never_over_a_picture(tmp_path):
     write_scene(tmp_path)
-    assert main(["restore", "frames", "-o", "out.png", "--max-blur", "0", "--report", "report.html"]) == 0
-    assert "2.png" in (tmp_path / "report.html").read_text()
+    assert main(["restore", f"{tmp_path}/frames", "-o", "out.png", "--max-blur", "0", "--report", "report.html"]) == 0
+    assert "<td>2.png</td>" in (tmp_path / "report.html").read_text()
     with pytest.raises(SystemExit):
         main(["restore", "frames", "-o", "out.png", "--report", "truth.png"])
 

@@ -7,6 +7,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
+from ..errors import InputError
 from . import options
 from .console import quiet_decoders
 
@@ -49,7 +50,11 @@ def chosen_methods(arguments: argparse.Namespace, **restoring: Any) -> dict[str,
     usual = built_in(**restoring)
     given = resolve_all(arguments.method) if arguments.method or arguments.only else {}
     given = {name: usual["mirestore"] if method is BUILT_IN["mirestore"] else method for name, method in given.items()}
-    return given if arguments.only else usual | given
+    if arguments.only:
+        return given
+    if taken := [name for name, method in given.items() if usual.get(name, method) is not method]:
+        raise InputError(f"{taken[0]} is the name of a built-in method; give yours another, as NAME=METHOD")
+    return usual | given
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -80,7 +85,6 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _compare(arguments: argparse.Namespace, many: bool) -> tuple[dict[str, Any], list[str]]:
     """Each burst's record by name, and its section of the report if there is to be one."""
-    from ..errors import InputError
     from ..evaluation.collection import compare_each
     from ..evaluation.compare import compare
     from ..evaluation.methods import import_object

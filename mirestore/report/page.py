@@ -6,7 +6,7 @@ from hashlib import sha256
 from html import escape
 from importlib.resources import files
 from io import BytesIO
-from os import PathLike
+from os import PathLike, sep
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -123,7 +123,10 @@ def _findings(burst: Burst, model: ForwardModel) -> str:
 
 
 def _frame_table(burst: Burst, model: ForwardModel) -> Table:
-    columns = zip(burst.names, model.frames, displacements(model), blur_lengths(model), shares(model), strict=True)
+    # Reports get passed on, and the names of folders are nobody else's business.
+    folders = [f"{facts['path'].parent}{sep}" if "path" in facts else "" for facts in burst.metadata]
+    names = [name.replace(folder, "") for name, folder in zip(burst.names, folders, strict=True)]
+    columns = zip(names, model.frames, displacements(model), blur_lengths(model), shares(model), strict=True)
     rows = [
         [
             str(index),
