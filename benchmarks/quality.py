@@ -14,6 +14,7 @@ from PIL import Image
 
 from mirestore.cli.compare import chosen_methods
 from mirestore.evaluation.datasets import READERS
+from mirestore.evaluation.handheld import gaussian_lens
 from mirestore.evaluation.methods import for_burst
 
 # Keywords of `simulate`.
@@ -23,6 +24,7 @@ SUITES = {
     "moving": {"frames": 6, "blur": 5, "moving": 4},
     "shake-x2": {"frames": 6, "scale": 2, "blur": 6},
     "steady-x2": {"frames": 6, "scale": 2, "blur": 0},
+    "lens-x2": {"frames": 6, "scale": 2, "blur": 0, "shift": 2, "lens": gaussian_lens(1.0)},  # as small_networks.py
     "raw-x2": {"frames": 10, "scale": 2, "blur": 0, "cfa": "RGGB", "noise": 0.01},
     "camera-x4": {"frames": 12, "scale": 4, "blur": 2, "noise": 0.01},
     "reduced-x4": {"frames": 12, "blur": 0, "noise": 0, "shift": 8},
