@@ -118,6 +118,13 @@ class ForwardModel:
         corners = self.scale * self.camera.jacobians(self.corners)
         return max(frame.shake.reach(corners) for frame in self.frames)
 
+    @property
+    def shake_extents(self) -> np.ndarray:
+        """Each frame's root-mean-square shift within its exposure, over the picture, in input pixels."""
+        lever = np.array([1, 1, np.hypot(*self.size) / np.sqrt(12)])
+        shakes = (frame.shake for frame in self.frames)
+        return np.sqrt([shake.weights @ ((shake.poses * lever) ** 2).sum(axis=1) for shake in shakes])
+
     def jacobians(self, points: np.ndarray) -> np.ndarray:
         """`Camera.jacobians` with the (n, 2) points, and the shifts, in output pixels."""
         return self.scale * self.camera.jacobians((np.asarray(points) + 0.5) / self.scale - 0.5)

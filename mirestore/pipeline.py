@@ -17,9 +17,9 @@ from .motion.start import first_model
 from .progress import Progress, progress_bar
 from .response import Response
 from .runtime import threads
-from .solvers import blind, noise
+from .solvers import blind
+from .solvers.calibration import calibrated
 from .solvers.encoding import usual_encoding, with_best_encoding
-from .solvers.patches import textured_regions
 from .solvers.tiles import reconstruct
 
 BALANCED_PIXELS = 600_000  # the output size at which fitting and the non-blind step take about as long
@@ -140,12 +140,11 @@ def _fit(burst: Burst, scale: Any, reference: Any, max_blur: Any, lens: Any, bar
     if burst.encoding is None:
         luminance, model = with_best_encoding(luminance, model, reach)
     advance(0.15)
-    model = with_flow_and_masks(luminance, model)
-    advance(0.15)
     model = blind.refine(luminance, model, reach)
     advance(0.5)
-    model = noise.with_rough_noise(burst, model if lens is None else replace(model, lens=lens))
-    model = noise.with_residual_noise(burst, model, textured_regions(luminance, model))
+    model = with_flow_and_masks(luminance, model)
+    advance(0.15)
+    model = calibrated(luminance, model, lens)
     advance(0.2)
     return model
 

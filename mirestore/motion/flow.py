@@ -22,29 +22,43 @@ LOW_PASS = 1.0  # pixels; noise and aliasing fall under it, misalignment does no
 WINDOW = 2.0  # pixels over which mismatch is averaged
 NOISE_MARGIN = 3.0  # standard deviations
 FLOW_SLIP = 0.15  # a mismatch as of this many pixels of misalignment asks for flow
-MASK_SLIP = 0.5  # and this many are rejected
+MASK_SLIP = 0.6  # and this many are rejected
 FAINTEST = 0.01  # contrast, in the root of light over brightness, below which nothing is rejected
 FLOW_GAIN = 0.4  # flow is kept where it leaves no more than this share of the mismatch
 LEAST_AREA = 60  # pixels; smaller regions of flow are chance
 DILATION = 1
 FLOW_PIXELS = 400_000  # small frames are enlarged twice for DIS, whose patches are 8 pixels wide
 CELL = 96
+WIDE = 2.0
+CLEAR_FLOW = 0.4
+FAINT_FLOW = 0.2
+GROW = 4
+GROSS = 4
+SHAKE_LEEWAY = 0.3  # for each pixel of shake: kernels are not exact, and blurred frames are harder to match
 
 
 def with_flow_and_masks(luminance: Luminance, model: ForwardModel) -> ForwardModel:
     """The model with `flow` and `agreement` set for the frames that need them."""
     assert model.reference is not None
-    reference, to_frame = _unclipped(luminance, model.reference), rescaling(luminance.reduction)
+    to_frame, shape = rescaling(luminance.reduction), luminance.overviews[0].shape
+    ceiling = float(model.response.to_light(np.array(min(model.response.ceiling, 1e9))))
+    clear, extents = np.ones(shape, bool), model.shake_extents
+    if model.reach and luminance.glare is not None:  # a clipped streak does not blur into the other frame's
+        clear = luminance.glare.values > model.reach / model.scale
 
     def compare(index: int) -> FrameModel:
         frame = model.frames[index]
         if index == model.reference or not frame.used:
             return frame
         motion = np.linalg.inv(to_frame) @ frame.motion @ to_frame
-        aligned = resample(_unclipped(luminance, index) / np.float32(frame.gain), np.linalg.inv(motion), cv2.INTER_CUBIC)
+        top = ceiling / max(1, frame.gain)  # what either frame clipped is clipped in both
+        aligned = np.minimum(luminance.overviews[index] / np.float32(frame.gain), top)
+        aligned = resample(aligned, np.linalg.inv(motion), cv2.INTER_CUBIC)
+        reference = np.minimum(luminance.overviews[model.reference], top)
         ours, ours_known = _as_if_shaken(aligned, model, model.frames[model.reference].shake, luminance.reduction)
         theirs, theirs_known = _as_if_shaken(reference, model, frame.shake, luminance.reduction)
-        flow, rejected = _explain(ours, theirs, ours_known & theirs_known)
+        leeway = 1 + SHAKE_LEEWAY * extents[[index, model.reference]].mean() / luminance.reduction
+        flow, rejected = _explain(ours, theirs, ours_known & theirs_known & clear, leeway)
 
         def over_frame(values: np.ndarray) -> CoarseMap:
             flags, size = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, values.shape[1::-1]
@@ -54,14 +68,10 @@ def with_flow_and_masks(luminance: Luminance, model: ForwardModel) -> ForwardMod
         return replace(
             frame,
             flow=None if flow is None else over_frame(flow * luminance.reduction),
-            agreement=over_frame(1 - rejected.astype(np.float32)) if rejected.any() else None,
+            agreement=over_frame((~rejected).astype(np.float32)) if rejected.any() else None,
         )
 
     return replace(model, frames=tuple(parallel_map(compare, range(len(model)))))
-
-
-def _unclipped(luminance: Luminance, frame: int) -> np.ndarray:
-    return np.where(luminance.clipped[frame], np.float32(np.nan), luminance.overviews[frame])
 
 
 def _as_if_shaken(light: np.ndarray, model: ForwardModel, shake: Shake, pixel: int) -> tuple[np.ndarray, np.ndarray]:
@@ -77,28 +87,36 @@ def _as_if_shaken(light: np.ndarray, model: ForwardModel, shake: Shake, pixel: i
     return np.sqrt(planes[0].clip(0) / model.brightness + 0.02, dtype=np.float32), planes[1] > 0.98
 
 
-def _explain(ours: np.ndarray, theirs: np.ndarray, known: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
+def _explain(ours: np.ndarray, theirs: np.ndarray, known: np.ndarray, leeway: float) -> tuple[np.ndarray | None, np.ndarray]:
     """The (rows, columns, 2) flow from our pixels to theirs, if any is needed, and the pixels that still disagree."""
     known = cv2.erode(known.astype(np.uint8), np.ones((3, 3), np.uint8)).astype(np.float32)
+    coverage = _smooth(_smooth(known, LOW_PASS) ** 2, WINDOW).clip(0.1)
 
     def mismatch(other: np.ndarray) -> np.ndarray:
-        return _smooth(_smooth((ours - other) * known, LOW_PASS) ** 2, WINDOW)
+        return _smooth(_smooth((ours - other) * known, LOW_PASS) ** 2, WINDOW) / coverage
 
     rigid, smoothed = mismatch(theirs), _smooth(theirs, LOW_PASS)
     if not known.any():
-        return None, np.zeros(known.shape, bool)
+        return None, known > 0
     slope = _smooth(sum(cv2.Sobel(smoothed, -1, dx, 1 - dx, scale=1 / 8) ** 2 for dx in (0, 1)), WINDOW) / 2
     noise = NOISE_MARGIN**2 * np.quantile(rigid[::3, ::3][known[::3, ::3] > 0], 0.25) if known[::3, ::3].any() else 0
-    unexplained = rigid > noise + FLOW_SLIP**2 * slope + 1e-8
-    flow, left = None, rigid
+    unexplained = rigid > noise + (leeway * FLOW_SLIP) ** 2 * slope + 1e-8
+    flow, left, needed = None, rigid, np.zeros(known.shape, bool)
     if _without_specks(unexplained).any():
-        dense = _dense_flow(np.where(known > 0, ours, theirs), theirs)
-        better = _smooth(mismatch(_displaced(theirs, dense)), WINDOW) < FLOW_GAIN * _smooth(rigid, WINDOW)
-        needed = _without_specks(better & _dilated(unexplained, 3))
+        dense = _dense_flow(ours, theirs)
+        better = _smooth(mismatch(_displaced(theirs, dense)), WIDE) < FLOW_GAIN * _smooth(rigid, WIDE)
+        length = np.hypot(*np.moveaxis(_smooth(dense, WIDE), 2, 0))
+        certain = _without_specks(better & unexplained & (length > leeway * CLEAR_FLOW))
+        # Faint flow counts only where it adjoins clear flow: aliasing alone mimics a fraction of a pixel.
+        needed = _adjoining(certain, (length > FAINT_FLOW) & _dilated(better & unexplained, GROW))
         if needed.any():
             flow = dense * _smooth(_dilated(needed, 2).astype(np.float32), 1.0)[..., None]
             left = mismatch(_displaced(theirs, flow))
-    return flow, _dilated(left > noise + MASK_SLIP**2 * slope + FAINTEST**2, DILATION)
+    excess = left / (noise + leeway * MASK_SLIP**2 * slope + FAINTEST**2)
+    rejected = _dilated(_adjoining(excess > np.where(needed, 1, GROSS), excess > 1), DILATION)
+    # Nothing can be checked at the border, and what moves beside it probably crosses it.
+    rejected |= (known == 0) & _dilated(rejected | needed, 3 * DILATION + 3)
+    return flow, rejected
 
 
 def _dense_flow(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
@@ -125,6 +143,12 @@ def _smooth(image: np.ndarray, sigma: float) -> np.ndarray:
 
 def _dilated(mask: np.ndarray, radius: int) -> np.ndarray:
     return cv2.dilate(mask.astype(np.uint8), np.ones((2 * radius + 1,) * 2, np.uint8)) > 0
+
+
+def _adjoining(seeds: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """The connected parts of the mask that hold a seed."""
+    labels = cv2.connectedComponents(mask.astype(np.uint8))[1]
+    return mask & np.isin(labels, labels[seeds & mask])
 
 
 def _without_specks(mask: np.ndarray) -> np.ndarray:

@@ -75,27 +75,23 @@ def shrink_differences(images: np.ndarray, duals: np.ndarray, doubts: np.ndarray
 
 @compiled
 def alignment_moments(slopes: np.ndarray, residuals: np.ndarray, known: np.ndarray, block: int) -> np.ndarray:
-    """For square blocks of each patch, the sums aa, ab, bb, ar, br, rr and 1 over pairs of known samples.
+    """For square blocks of each patch, the sums aa, ab, bb, ar, br, rr and 1 over the known samples.
 
-    a, b and r are the differences of the two slopes and of the residual.
+    a, b and r are the two slopes and the residual, each less its mean in the block, so that shading does not count.
     """
     count, rows, columns = residuals.shape
     moments = np.zeros((count, rows // block, columns // block, 7))
-    sums = np.empty((7, columns), np.float32)
-    for patch in range(count):
-        first, second, error, mask = slopes[0, patch], slopes[1, patch], residuals[patch], known[patch]
-        for band in range(rows // block):
-            sums[:] = 0
-            for row in range(band * block, min(rows - 1, (band + 1) * block)):
-                for other, offset in ((row + 1, 0), (row, 1)):
-                    for i in range(columns - 1):
-                        pair = mask[row, i] * mask[other, i + offset]
-                        a = pair * (first[other, i + offset] - first[row, i])
-                        b = pair * (second[other, i + offset] - second[row, i])
-                        r = pair * (error[other, i + offset] - error[row, i])
-                        for moment, value in enumerate((a * a, a * b, b * b, a * r, b * r, r * r, pair)):
-                            sums[moment, i] += value
-            for i in range(columns // block * block):
-                for moment in range(7):
-                    moments[patch, band, i // block, moment] += sums[moment, i]
+    for patch, down, across in np.ndindex(moments.shape[:3]):
+        n = sa = sb = sr = aa = ab = bb = ar = br = rr = ZERO
+        for row in range(down * block, (down + 1) * block):
+            first, second = slopes[0, patch, row, across * block :], slopes[1, patch, row, across * block :]
+            error, mask = residuals[patch, row, across * block :], known[patch, row, across * block :]
+            for i in range(block):
+                a, b, r = mask[i] * first[i], mask[i] * second[i], mask[i] * error[i]
+                n, sa, sb, sr = n + mask[i], sa + a, sb + b, sr + r
+                aa, ab, bb, ar, br, rr = aa + a * a, ab + a * b, bb + b * b, ar + a * r, br + b * r, rr + r * r
+        if n > block:
+            out = moments[patch, down, across]
+            out[0], out[1], out[2] = aa - sa * sa / n, ab - sa * sb / n, bb - sb * sb / n
+            out[3], out[4], out[5], out[6] = ar - sa * sr / n, br - sb * sr / n, rr - sr * sr / n, n
     return moments

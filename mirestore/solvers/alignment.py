@@ -7,41 +7,67 @@ import numpy as np
 from ..frame_model import FrameModel
 from ..model import ForwardModel
 from ..operators import Camera, Shake
-from ..operators.warp import rescaling
+from ..operators.warp import project, rescaling
 
 BLOCK = 8  # samples along a side of the blocks within which a correction is taken as one shift
 OUTLIER = 3  # a block with this many times the usual misfit counts half
-BENDING_DOUBT = 0.3  # pixels of zoom, shear or perspective at the picture's edge that one step finds plausible
+LEAST_BENDING = 2.5e-4  # zoom, shear or perspective that any burst may have, as a share of the picture
+BENDING_SHARE = 0.6  # of what a burst seems to have; the rest is taken for noise, so that noisy frames stay rigid
 
 
-def motion_correction(moments: np.ndarray, points: np.ndarray, size: tuple[int, int], pixel: float) -> np.ndarray:
-    """The Gauss-Newton step on a homography, as a map of the reference's pixels.
+def refined_motion(
+    motion: np.ndarray, moments: np.ndarray, points: np.ndarray, size: tuple[int, int], pixel: float, bending: float
+) -> np.ndarray:
+    """A homography after one Gauss-Newton step.
 
     Parameters
     ----------
     moments : (blocks, 7) ndarray
-        Those of `alignment_moments`, over the noise variance, with slopes by pixels `pixel` input pixels wide.
+        Those of `alignment_moments`, in proportion to their precision, with slopes by pixels `pixel` input pixels wide.
     points : (blocks, 2) ndarray
         Where the blocks lie in the reference.
+    bending : float
+        The `usual_bending`.
     """
     seen = moments[:, 6] > 0
     if not seen.any():
-        return np.eye(3)
-    moments, radius, centre = moments[seen], max(size) / 2, (np.array(size) - 1) / 2
-    r, c = ((points[seen] - centre) / radius).T
+        return motion
+    from_unit, radius = _from_unit_square(size), max(size) / 2
+    r, c = project(np.linalg.inv(from_unit), points[seen]).T
     one, zero = np.ones_like(r), np.zeros_like(r)
     # Two shifts and a roll; then zoom, two shears and two tilts.
-    fields = np.array([[one, zero, -c, r, r, c, r * r, r * c], [zero, one, r, c, -c, r, r * c, c * c]])
-    aa, ab, bb, ar, br, rr, count = moments.T
-    trust = 1 / (1 + (rr / count / (OUTLIER * np.median(rr / count) + 1e-30)) ** 2)
+    fields = np.array([[one, zero, -c, r, r, c, r * r, r * c], [zero, one, r, c, -c, r, r * c, c * c]]) * radius / pixel
+    aa, ab, bb, ar, br, rr, count = moments[seen].T
+    variance = np.median(rr / count) + 1e-12
+    trust = 1 / (1 + (rr / count / (OUTLIER * variance)) ** 2) / variance
     normal = np.einsum("ipn,iqn->pq", fields, np.einsum("ijn,jqn->iqn", trust * np.array([[aa, ab], [ab, bb]]), fields))
-    normal += np.diag([1] * 3 + [BENDING_DOUBT**-2] * 5) + 1e-6 * np.trace(normal) * np.eye(8)
-    step = np.linalg.solve(normal, np.einsum("ipn,in->p", fields, trust * np.array([ar, br])))
+    prior = np.array([0, 0, 0, 1, 1, 1, 1, 1]) / bending**2
+    pull = np.einsum("ipn,in->p", fields, trust * np.array([ar, br]))
+    pull -= prior * _bending(motion, size)
+    step = np.linalg.solve(normal + np.diag(prior + (radius / pixel) ** 2 + 1e-6 * np.trace(normal)), pull)
     step /= max(1, np.abs(step @ fields).max())  # slopes hold for about a pixel
-    down, across, roll, zoom, stretch, shear, pitch, yaw = step * pixel / radius
-    unit = np.array([[1 + zoom + stretch, shear - roll, down], [shear + roll, 1 + zoom - stretch, across], [-pitch, -yaw, 1]])
-    to_pixels = np.array([[radius, 0, centre[0]], [0, radius, centre[1]], [0, 0, 1]])
-    return to_pixels @ unit @ np.linalg.inv(to_pixels)
+    down, across, roll, zoom, stretch, shear, pitch, yaw = step
+    change = np.array([[zoom + stretch, shear - roll, down], [shear + roll, zoom - stretch, across], [-pitch, -yaw, 0]])
+    return from_unit @ (np.eye(3) + change) @ np.linalg.inv(from_unit) @ motion
+
+
+def usual_bending(motions: list[np.ndarray], size: tuple[int, int]) -> float:
+    """The standard deviation of the prior on the five parameters by which a homography departs from rigid."""
+    bends = np.array([_bending(motion, size)[3:] for motion in motions])
+    return max(LEAST_BENDING, BENDING_SHARE * float(np.sqrt(np.mean(bends**2))))
+
+
+def _from_unit_square(size: tuple[int, int]) -> np.ndarray:
+    radius = max(size) / 2
+    return np.array([[radius, 0, (size[0] - 1) / 2], [0, radius, (size[1] - 1) / 2], [0, 0, 1]])
+
+
+def _bending(motion: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """How far a homography is from rigid, in the parameters of `refined_motion`."""
+    unit = np.linalg.inv(_from_unit_square(size)) @ motion @ _from_unit_square(size)
+    unit /= unit[2, 2]
+    (a, b), (_, d) = (unit[:2, :2] @ unit[:2, :2].T - np.eye(2)) / 2
+    return np.array([0, 0, 0, (a + d) / 2, (a - d) / 2, b, *-unit[2, :2]])
 
 
 def recentred(model: ForwardModel) -> ForwardModel:

@@ -16,6 +16,7 @@ RATIO = 2**0.5
 SEARCH_BUDGET = 130_000
 SEARCH_ITERATIONS = 10
 LONE_ITERATIONS = 15
+SPREAD = 3.0
 FINAL_BUDGET = 300_000
 FINAL_ITERATIONS = 12
 FINAL_CAUTION = 0.3
@@ -29,13 +30,16 @@ def search(luminance: Luminance, model: ForwardModel, reach: float, advance: Cal
     lone = len(model.used) == 1
     if lone and not reach:
         return model
+    budget, iterations = (FINAL_BUDGET, LONE_ITERATIONS) if lone else (SEARCH_BUDGET, SEARCH_ITERATIONS)
+    # The z‖h‖² term keeps kernels from shrinking to a point, but adds a blur common to all, which rings. The more
+    # frames there are, the more they keep each other from it. The refinement does without the term.
+    spread = SPREAD / (1.3 + len(model.used) ** 2)
     total = remaining = 1 + max(0, round(np.log(np.sqrt(np.prod(model.size)) / COARSEST_SIDE) / np.log(RATIO)))
     while remaining:
         pixel = RATIO ** (remaining - 1)
-        stage = Stage(pixel, FINAL_BUDGET, LONE_ITERATIONS) if lone else Stage(pixel, SEARCH_BUDGET, SEARCH_ITERATIONS)
-        model = Level(luminance, model, stage).run(reach).model()
+        model = Level(luminance, model, Stage(pixel, budget, iterations, spread=spread)).run(reach).model()
         # Until some blur shows there is nothing to lose by a longer stride.
-        stride = 2 if remaining > 2 and not lone and max(_extents(model)) < STILL * pixel else 1
+        stride = 2 if remaining > 2 and not lone and model.shake_extents.max() < STILL * pixel else 1
         remaining -= stride
         advance(stride / total)
     return model
@@ -47,7 +51,7 @@ def refine(luminance: Luminance, model: ForwardModel, reach: float) -> ForwardMo
         return without_faint_shakes(model)
     if not np.isfinite(model.camera.focal_length):
         model = replace(model, camera=replace(model.camera, focal_length=focal_length(model)))
-    model = without_faint_shakes(model) if max(_extents(model)) < STILL else model
+    model = without_faint_shakes(model) if model.shake_extents.max() < STILL else model
     pixel = finest_pixel(model)
     poses = np.mean([len(model.frames[index].shake.weights) for index in model.used])
     node = min(1.0, FINEST_NODE * max(1, poses / MANY_POSES) ** 0.5)
@@ -62,12 +66,6 @@ def finest_pixel(model: ForwardModel) -> float:
 def without_faint_shakes(model: ForwardModel) -> ForwardModel:
     frames = (
         replace(frame, shake=Shake()) if extent < STILL else frame
-        for frame, extent in zip(model.frames, _extents(model), strict=True)
+        for frame, extent in zip(model.frames, model.shake_extents, strict=True)
     )
     return replace(model, frames=tuple(frames))
-
-
-def _extents(model: ForwardModel) -> list[float]:
-    """Each shake's root-mean-square shift at a typical point, in input pixels."""
-    lever = np.array([1, 1, np.hypot(*model.size) / np.sqrt(12)])
-    return [float(np.sqrt(frame.shake.weights @ ((frame.shake.poses * lever) ** 2).sum(1))) for frame in model.frames]

@@ -9,11 +9,13 @@ from ..burst import Burst
 from ..imaging import Imaging, View
 from ..model import ForwardModel
 from ..operators import fft
+from ..operators.warp import rescaling
 
 LEVEL_BLUR = 3.0  # pixels over which light is averaged to set shot noise; rougher weights slow the solver
 DARKEST = 0.025  # of the scene's brightness: no sample counts as darker, since errors of the model reach there too
+STRAIN_ERROR = 2.0
 MISFIT_BLUR = 1.5
-MISFIT_TOLERANCE = 2.0  # samples whose surroundings miss by more than this many variances count for less
+MISFIT_TOLERANCE = 5.0  # samples whose surroundings miss by more than this many variances count for less
 
 
 @dataclass(eq=False)
@@ -100,5 +102,12 @@ def _samples(burst: Burst, model: ForwardModel, view: View) -> Samples:
     if (mask := burst.valid[view.frame]) is not None:
         valid &= mask[view.rows, view.columns]
     np.maximum(level, 0, out=level)
-    precision = valid / (frame.shot * (level + DARKEST * model.brightness * frame.gain) + frame.read)
+    variance = frame.shot * (level + DARKEST * model.brightness * frame.gain) + frame.read
+    if frame.flow is not None and min(valid.shape) > 1:
+        # Where the flow tears or stretches, a sample may be out of place, and is as uncertain as it is detailed.
+        flow = frame.flow.on_grid(rescaling(1, (view.rows.start, view.columns.start)), valid.shape)
+        strain = np.sum(np.square(np.gradient(flow, axis=(0, 1))), axis=(0, 3))
+        detail = light - (smooth(light, 1.0) if colours is None else level)
+        variance += STRAIN_ERROR * strain * smooth(detail**2, 1.0)
+    precision = valid / variance
     return Samples(light, level, precision, precision, np.flatnonzero(clipped & valid))

@@ -10,6 +10,7 @@ from ..operators import Shake
 
 FAINT = 0.05  # weights below this share of the peak are noise
 SPECK = 0.03  # so is a detached piece of the path with less of the exposure than this
+STRAY = 4.0  # and a pose further than this many standard deviations from the mean
 _BITS = 20
 _NEIGHBOURS = np.array(list(product((-1, 0, 1), repeat=3)))
 _CORNERS = np.array(list(product((0, 1), repeat=3)))
@@ -61,7 +62,10 @@ class Support:
         kernel[kernel < FAINT * ridge] = 0
         pieces, _ = ndimage.label(ndimage.maximum_filter(kernel, 2) > 0, np.ones((3, 3)))
         shares = np.bincount(pieces.ravel(), kernel.ravel())
-        return self.keeping((kernel[pixels] > 0) & (shares[pieces[pixels]] >= min(SPECK, shares.max())))
+        offsets = np.abs(self.nodes - self.weights @ self.nodes)
+        near = (offsets <= 1 + STRAY * np.sqrt(self.weights @ offsets**2)).all(axis=1)
+        chosen = near & (kernel[pixels] > 0) & (shares[pieces[pixels]] >= min(SPECK, shares.max()))
+        return self.keeping(chosen) if chosen.any() else self
 
 
 def _merged(nodes: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

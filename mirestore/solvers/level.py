@@ -12,7 +12,7 @@ from ..operators.warp import project
 from ..runtime import parallel_map
 from . import updates
 from ._gradients import alignment_moments, difference_energy
-from .alignment import BLOCK, motion_correction, recentred
+from .alignment import BLOCK, recentred, refined_motion, usual_bending
 from .edges import update_cartoon
 from .lattice import Support
 from .patches import Patches
@@ -27,11 +27,7 @@ ROLL_STEP = 1.5  # the lattice's step in roll moves a corner by this many of its
 PATCHES_FOR_ROLL = 4
 ALIGN_EVERY = 2
 CLEAN_EVERY = 3
-OVERSHOOT = 3.0
-# The z‖h‖² term keeps one frame's kernel from shrinking to a point. Several frames do that for each other, and the
-# term only adds a blur common to all, which rings.
-SPREAD_WEIGHT = 0.0
-LONE_SPREAD_WEIGHT = 1.3
+OVERSHOOT = 3.0  # of the w step, with several frames; it about halves the iterations needed
 # The cost of a step in roll, for each observed value. Without it, noise is fitted as roll.
 ROLL_COST = 0.002
 LONE_ROLL_COST = 0.02
@@ -56,6 +52,8 @@ class Stage:
         The pose lattice's step, in latent pixels.
     caution : float
         A factor on λ. At 1 only clear edges remain in x, which finds the kernels; below, texture refines them.
+    spread : float
+        The weight of the w step's z‖h‖² term; 1 in the paper.
     """
 
     pixel: float
@@ -63,6 +61,7 @@ class Stage:
     iterations: int
     node: float = 1.0
     caution: float = 1.0
+    spread: float = 0.0
 
 
 class Level:
@@ -116,7 +115,7 @@ class Level:
         pairs = ((frame.observation, frame.residual) for frame in self.estimate.frames)
         moments = np.sum([alignment_moments(np.array([seen.values] * 2), r, seen.known, BLOCK) for seen, r in pairs], 0)
         texture, misfit = moments[moments[..., 0] > 0].T[[0, 5]]
-        return float(np.log(misfit / texture + 1e-9).mean()) if len(texture) else 0.0
+        return float(np.log(misfit.clip(0) / texture + 1e-9).mean()) if len(texture) else 0.0
 
     def _iterate(self, iteration: int, reach: float) -> tuple[float, float]:
         """One round of Algorithm 1. Returns how much the kernels changed and, in latent pixels, the motion."""
@@ -128,11 +127,12 @@ class Level:
             updates.update_image(estimate)
         variances = updates.update_variances(estimate)
         correlations = updates.autocorrelations(estimate) if reach else None
+        bending = usual_bending([frame.motion for frame in self.frames], self.start.size)
 
         def update_frame(index: int) -> tuple[float, float]:
             frame, change, moved = estimate.frames[index], 0.0, 0.0
             if not self.lone and (iteration % ALIGN_EVERY == 0 or not reach):
-                moved = self._align(index)
+                moved = self._align(index, bending)
             spread = updates.posterior_variance(frame, variances) * frame.observation.coverage
             if correlations is not None:
                 change = self._update_shake(frame, spread, correlations, reach, clean=iteration % CLEAN_EVERY == 1)
@@ -140,6 +140,10 @@ class Level:
             return change, moved
 
         change, moved = np.mean(parallel_map(update_frame, range(len(self.frames))), axis=0).tolist()
+        # A frame with a lower λ than the rest would draw x to itself, fit better still, and end up called sharp.
+        usual_noise = np.exp(np.mean([np.log(frame.noise) for frame in estimate.frames], axis=0))
+        for frame in estimate.frames:
+            frame.noise = np.maximum(frame.noise, usual_noise)
         self.history.append(Iteration(self.patches.pixel, updates.cost(estimate, variances), change))
         return change, moved
 
@@ -150,8 +154,8 @@ class Level:
         candidates = frame.support.grown(patches.corner_jacobians, reach, roll=len(patches) >= PATCHES_FOR_ROLL)
         rolls = np.abs(candidates.nodes[:, 2] - candidates.weights @ candidates.nodes[:, 2]) * self.stage.node
         prices = (LONE_ROLL_COST if self.lone else ROLL_COST) * frame.observation.counts.sum() * rolls
-        spread = spread * (LONE_SPREAD_WEIGHT if self.lone else SPREAD_WEIGHT)
-        overshoot = LONE_OVERSHOOT if self.lone else OVERSHOOT
+        spread = spread * self.stage.spread
+        overshoot = 1.0 if self.lone else OVERSHOOT
         change = updates.update_weights(self.estimate, frame, candidates, spread, correlations, prices, overshoot)
         if clean and len((cleaned := frame.support.cleaned()).nodes) < len(frame.support.nodes):
             frame.support = cleaned
@@ -159,7 +163,7 @@ class Level:
             self.estimate.refresh(frame)
         return change
 
-    def _align(self, index: int) -> float:
+    def _align(self, index: int, bending: float) -> float:
         frame, unknowns, patches = self.frames[index], self.estimate.frames[index], self.patches
         seen = unknowns.observation
         slopes = seen.warp.slopes(fft.irfft2(self.estimate.through_lens, unknowns.transfer)[:, None])[:, :, 0]
@@ -167,10 +171,8 @@ class Level:
         moments[..., :6] *= unknowns.precision[:, None, None, None]
         middles = np.stack(np.indices(moments.shape[1:3]), axis=-1).reshape(-1, 2) * BLOCK + (BLOCK - 1) / 2
         points = project(frame.motion, np.concatenate([project(grid, middles) for grid in seen.grids]))
-        correction = motion_correction(moments.reshape(-1, 7), points, self.start.size, patches.pixel)
-        self.frames[index] = replace(frame, motion=correction @ frame.motion)
+        motion = refined_motion(frame.motion, moments.reshape(-1, 7), points, self.start.size, patches.pixel, bending)
+        self.frames[index] = replace(frame, motion=motion)
         seen.warp = patches.warp(self.frames[index], seen.grids)
         self.estimate.refresh(unknowns)
-        return float(np.abs(project(correction, patches.centres) - patches.centres).mean() / patches.pixel)
-
-LONE_OVERSHOOT = 1.0
+        return float(np.abs(project(motion, patches.centres) - project(frame.motion, patches.centres)).mean() / patches.pixel)

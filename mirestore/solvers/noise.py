@@ -9,18 +9,16 @@ from scipy.optimize import nnls
 from ..burst import Burst
 from ..frame_model import FrameModel
 from ..model import ForwardModel
-from .evidence import Evidence
-from .lamps import separate_lamps
-from .nonblind import solve
 from ..runtime import parallel_map
+from .probes import Misses, Probe
 
 BLOCK = 6
 LEVEL_BINS = 6
 QUIET = 0.25  # the share of blocks taken to hold no texture
 QUIET_BIAS = 0.7  # what that quantile of a block's variance is in pure noise
 SURVEY_SIDE = 384
-HELD_OUT = 0.08
-PROBE_ROUNDS = 7
+MOST_OPTIMISM = 3.0
+USUAL, CAPPED_MEAN = 0.9, 0.834  # the quantile at which squared residuals are capped, and the bias that leaves
 LEAST_NOISE = 1e-3  # of the scene's brightness: the model itself is no more exact
 
 
@@ -42,43 +40,46 @@ def with_rough_noise(burst: Burst, model: ForwardModel) -> ForwardModel:
     return replace(model, frames=tuple(parallel_map(estimate, range(len(model)))))
 
 
-def with_residual_noise(burst: Burst, model: ForwardModel, regions: list[tuple[slice, slice]]) -> ForwardModel:
+def with_residual_noise(model: ForwardModel, probes: list[Probe]) -> ForwardModel:
     """Noise from the residuals of a restoration of a few regions.
 
     Fitted samples miss by too little and held-out ones by too much. For a linear estimate the two factors are
     reciprocal, so the geometric mean is free of both.
     """
-
-    def probe(region: tuple[slice, slice]) -> list[np.ndarray]:
-        evidence, rng = Evidence(burst, model, region), np.random.default_rng(0)
-        usable, held = [], []
-        separate_lamps(burst, evidence)
-        for frame in evidence.frames:
-            usable.append(frame.precision > 0)
-            usable[-1].flat[frame.clipped] = False
-            held.append(np.broadcast_to(rng.random(frame.light.shape[1:]) < HELD_OUT, frame.light.shape))
-            frame.weight = frame.precision = frame.precision * ~held[-1]
-        scene = solve(evidence, PROBE_ROUNDS)
-        parts = zip(evidence.frames, evidence.residuals(scene), held, usable, strict=True)
-        return [np.array([frame.level[use], residual[use] ** 2, out[use]]) for frame, residual, out, use in parts]
-
     frames = list(model.frames)
-    for index, *parts in zip(model.used, *parallel_map(probe, regions), strict=True):
-        levels, squares, held = np.concatenate(parts, axis=1)
+    for index, *parts in zip(model.used, *(probe.misses for probe in probes), strict=True):
+        columns = ([part.level, part.residual**2, part.held] for part in parts)
+        chosen = [np.array(each)[:, part.usable] for each, part in zip(columns, parts, strict=True)]
+        levels, squares, held = np.concatenate(chosen, axis=1)
         fitted = held == 0
         if min(fitted.sum(), (~fitted).sum()) < 4 * LEVEL_BINS:
             continue
-        old = frames[index]
-        relative = squares / (old.shot * levels + old.read)
+        relative = squares / (frames[index].shot * levels + frames[index].read)
         optimism = np.sqrt(_trimmed_mean(relative[~fitted]) / (_trimmed_mean(relative[fitted]) + 1e-30))
-        frames[index] = _with_curve(model, index, *_binned(levels[fitted], squares[fitted] * optimism.clip(1, OPT), None))
+        squares = squares[fitted] * optimism.clip(1, MOST_OPTIMISM)
+        frames[index] = _with_curve(model, index, *_binned(levels[fitted], squares, None))
     return replace(model, frames=tuple(frames))
 
-OPT = 3
-TRIM = 0.99
+
+def coherence(probes: list[Probe]) -> float:
+    """How much more the residual's mean over channels and 2×2 pixels varies than white noise would; at least 1.
+
+    Demosaicking and compression make neighbouring errors alike, and so does a flaw in the model. Such noise looks
+    like detail, and takes a stronger prior.
+    """
+
+    def of(misses: Misses) -> float:
+        relative = np.where(misses.usable, misses.residual / misses.deviation, 0).clip(-5, 5)
+        grey = relative.sum(axis=0)
+        pooled = grey[1:, 1:] + grey[:-1, 1:] + grey[1:, :-1] + grey[:-1, :-1]
+        return np.sum(pooled**2) / (4 * np.sum(relative**2) + 1e-30)
+
+    return max(1.0, float(np.median([of(misses) for probe in probes for misses in probe.misses])))
+
+
 def _trimmed_mean(squares: np.ndarray) -> float:
     """The mean of squared residuals, with the few gross ones capped."""
-    return float(np.minimum(squares, np.quantile(squares, TRIM)).mean())
+    return float(np.minimum(squares, np.quantile(squares, USUAL)).mean()) / CAPPED_MEAN
 
 
 def _block_means(plane: np.ndarray) -> np.ndarray:

@@ -20,7 +20,7 @@ from ..operators.warp import project, rescaling, spline_prefilter
 from ..runtime import parallel_map
 
 FULL_BUDGET_FRAMES = 4  # more frames say more of each pixel, and make do with fewer pixels
-PROBES, PROBE_SIDE = 2, 96
+PROBES, PROBE_SIDE = 4, 72
 FEWEST_PATCHES = 6
 SMALLEST_PATCH = 48
 LARGEST_PATCH = 112  # latent pixels, unless long kernels need more

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
+import cv2
 import numpy as np
 from scipy.fft import dct
 
@@ -11,6 +12,8 @@ from ._shrinkage import SIDE, shrink_blocks
 TOE = 0.05  # of the scene's brightness; below it the root turns linear, so that noise in the black is not magnified
 CHROMA = 3.0  # differences between channels hold less detail than their mean, and are shrunk this much harder
 COARSEST_SHARE = 0.25  # shrinkage at the lowest frequency; it grows with frequency, as natural spectra fall
+OCTAVES = 2
+COARSE_NOISE = 0.1  # what is left of the variance at half the resolution
 SPARSENESS = 8  # one block in this many is shrunk in a round; denser gains under 0.05 dB
 
 
@@ -43,12 +46,20 @@ def denoise(image: np.ndarray, noise: np.ndarray, turn: int) -> np.ndarray:
     opponent = dct(np.eye(channels, dtype=np.float32), norm="ortho", axis=0)
     by_frequency = COARSEST_SHARE + (1 - COARSEST_SHARE) * np.hypot(*np.indices((SIDE, SIDE))).ravel() / 5
     factors = np.outer([1] + [CHROMA] * (channels - 1), by_frequency).astype(np.float32)
-    corners = _corners(rows, columns, turn % SPARSENESS)
-    shrunk = shrink_blocks(np.einsum("ij,jrc->irc", opponent, image, order="C"), noise, factors, *corners)
+    shrunk = _shrink(np.einsum("ij,jrc->irc", opponent, image, order="C"), noise, factors, turn, OCTAVES)
     return np.einsum("ji,jrc->irc", opponent, shrunk, order="C")
 
 
-@lru_cache(maxsize=2 * SPARSENESS)
+def _shrink(planes: np.ndarray, noise: np.ndarray, factors: np.ndarray, turn: int, octaves: int) -> np.ndarray:
+    """A block keeps its mean, so noise coarser than a block is first taken out at half the resolution."""
+    if octaves > 1 and min(noise.shape) >= 2 * SIDE:
+        coarse = np.array([cv2.pyrDown(plane) for plane in planes])
+        change = _shrink(coarse, cv2.pyrDown(noise) * COARSE_NOISE, factors, turn, octaves - 1) - coarse
+        planes = planes + [cv2.pyrUp(plane, dstsize=noise.shape[::-1]) for plane in change]
+    return shrink_blocks(planes, noise, factors, *_corners(*noise.shape, turn % SPARSENESS))
+
+
+@lru_cache(maxsize=6 * SPARSENESS)
 def _corners(rows: int, columns: int, turn: int) -> tuple[np.ndarray, ...]:
     """A skewed lattice of blocks, which meets every row and column offset, and enough more to cover the borders."""
     top, left = np.ogrid[: rows - SIDE + 1, : columns - SIDE + 1]

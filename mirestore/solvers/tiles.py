@@ -35,7 +35,7 @@ def reconstruct(burst: Burst, model: ForwardModel, advance: Callable[[float], No
         evidence = Evidence(burst, model, (rows, columns))
         trim = context + evidence.imaging.margin
         lamps = separate_lamps(burst, evidence)
-        light = solve(evidence) if lamps is None else solve(evidence) + lamps
+        light = solve(evidence).scene + (0 if lamps is None else lamps)
         values = model.response.to_values(light[:, trim:-trim, trim:-trim])
         return parts, np.moveaxis(values * np.outer(*fades), 0, 2)
 

@@ -101,15 +101,15 @@ def update_image(estimate: Estimate, rounds: int = ADMM_ROUNDS) -> None:
     patches, frames, doubt = estimate.patches, estimate.frames, estimate.doubt
 
     def gradient(frame: FrameEstimate) -> np.ndarray:
-        spectra = patches.backproject(frame.observation, frame.pull * _each(frame.precision))
+        spectra = patches.backproject(frame.observation, frame.pull * per_patch(frame.precision))
         return np.multiply(spectra, frame.transfer.conj(), out=spectra)
 
     gradients = parallel_map(gradient, frames)
-    penalty = _each(ADMM_PENALTY * estimate.viewers / doubt)
+    penalty = per_patch(ADMM_PENALTY * estimate.viewers / doubt)
     images, spectra, expected = estimate.images.copy(), estimate.spectra.copy(), np.empty(len(patches))
 
     def solve(part: slice) -> None:
-        curvature = sum(frame.power[part] * _each(frame.precision[part]) for frame in frames) * patches.difference_power
+        curvature = sum(frame.power[part] * per_patch(frame.precision[part]) for frame in frames) * patches.difference_power
         curvature[:, 0, 0] = penalty[part, 0, 0]  # differences do not see the mean, so it stays
         inverse = 1 / (curvature + penalty[part] * patches.difference_power)
         start = estimate.spectra[part]
@@ -129,7 +129,7 @@ def update_image(estimate: Estimate, rounds: int = ADMM_ROUNDS) -> None:
     # Where samples fall unevenly, aliasing bends the cost more than the spectrum says, and the step is shortened.
     pairs = list(zip(frames, effects, strict=True))
     actual = sum(difference_energy(effect, frame.observation.known)[0] * frame.precision for frame, effect in pairs)
-    step = _each(np.minimum(1, 1.3 * expected / np.maximum(actual, 1e-30)))
+    step = per_patch(np.minimum(1, 1.3 * expected / np.maximum(actual, 1e-30)))
     estimate.set_images(
         estimate.images + step * (images - estimate.images), estimate.spectra + step * (spectra - estimate.spectra)
     )
@@ -139,12 +139,12 @@ def update_image(estimate: Estimate, rounds: int = ADMM_ROUNDS) -> None:
 def update_variances(estimate: Estimate) -> np.ndarray:
     """γ_i ← x_i² + Σ_l z_il / L, solved for its fixed point, which the plain iteration nears only as 1/t."""
     squares = estimate.squares()
-    return 0.5 * (squares + np.sqrt(squares * (squares + _each(4 * estimate.doubt))))
+    return 0.5 * (squares + np.sqrt(squares * (squares + per_patch(4 * estimate.doubt))))
 
 
 def posterior_variance(frame: FrameEstimate, variances: np.ndarray) -> np.ndarray:
     """Σ_i z_il for each patch, where z_il = 1 / (‖h_il‖²/λ_l + 1/γ_i)."""
-    return 2 * np.sum(variances / (1 + variances * _each(frame.footprint / frame.noise)), axis=(1, 2))
+    return 2 * np.sum(variances / (1 + variances * per_patch(frame.footprint / frame.noise)), axis=(1, 2))
 
 
 def autocorrelations(estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
@@ -174,16 +174,16 @@ def update_weights(
     Returns the kernels' relative change.
     """
     patches, precision, area = estimate.patches, frame.precision, estimate.images[0].size
-    spectra = frame.transfer * (_each(spread) * patches.column_power)
+    spectra = frame.transfer * (per_patch(spread) * patches.column_power)
     spectra -= patches.backproject(frame.observation, frame.pull) * estimate.through_lens.conj()
-    by_kernel = fft.central_lags(fft.irfft2(spectra), patches.radius) * _each(precision)
+    by_kernel = fft.central_lags(fft.irfft2(spectra), patches.radius) * per_patch(precision)
     slope = patches.basis(candidates.poses).adjoint(by_kernel).astype(float) + prices
 
     slope -= slope @ candidates.weights
     urgency = np.where(candidates.weights > 0, -np.inf, slope)
     chosen = np.sort(np.argsort(urgency, kind="stable")[: np.count_nonzero(candidates.weights) + NEW_POSES])
     candidates, slope = candidates.keeping(chosen), slope[chosen]
-    hessians = correlations[0] * _each(precision) + correlations[1] * _each(precision * spread)
+    hessians = correlations[0] * per_patch(precision) + correlations[1] * per_patch(precision * spread)
     gram = pose_gram(candidates.nodes, patches.jacobians * candidates.spacing, hessians)
     direction = minimise_on_simplex(gram, overshoot * slope, candidates.weights, SIMPLEX_ITERATIONS) - candidates.weights
 
@@ -209,13 +209,13 @@ def cost(estimate: Estimate, variances: np.ndarray) -> float:
     sparsity = 2 * np.sum(estimate.squares() / np.maximum(variances, 1e-30), axis=(1, 2), dtype=float)
     total = 0.0
     for frame in estimate.frames:
-        volume = 2 * np.sum(np.log1p(variances * _each(frame.footprint / frame.noise)), axis=(1, 2), dtype=float)
+        volume = 2 * np.sum(np.log1p(variances * per_patch(frame.footprint / frame.noise)), axis=(1, 2), dtype=float)
         counts = frame.observation.counts
         total += np.sum((frame.misfit / frame.noise + sparsity + volume + counts * np.log(frame.noise))[counts > 0])
     return total / max(1, sum(frame.observation.counts.sum() for frame in estimate.frames))
 
 
-def _each(values: np.ndarray) -> np.ndarray:
+def per_patch(values: np.ndarray) -> np.ndarray:
     """One number for each patch, shaped to scale its planes."""
     return values.astype(np.float32)[:, None, None]
 
