@@ -19,7 +19,8 @@ from .operators.warp import SPLINE_REACH, project, rescaling, spline_prefilter
 if TYPE_CHECKING:
     from .model import ForwardModel
 
-KERNEL_DRIFT = 0.45  # output pixels by which a typical pose may move from one cell to the next
+KERNEL_DRIFT = 0.4  # output pixels by which a typical pose may move from one cell to the next
+ROUGHNESS = 2.5  # how much wider rough cells are
 LARGEST_CELL = 256  # longer FFTs leave the cache
 PREFILTER_REACH = 3  # the spline prefilter falls sixfold with each pixel
 
@@ -56,6 +57,8 @@ class Imaging:
     frames : sequence of int
     region : (slice, slice), optional
         In output pixels; it may reach beyond the picture. By default the whole picture, with whole frames.
+    rough : bool
+        Whether to take fewer cells where that saves much time; `exact` then is False. Nothing else changes.
 
     Attributes
     ----------
@@ -66,7 +69,13 @@ class Imaging:
         The `FilterFlow` of each distinct shake, with the indices of its views. Still frames share one.
     """
 
-    def __init__(self, model: "ForwardModel", frames: Sequence[int], region: tuple[slice, slice] | None = None) -> None:
+    def __init__(
+        self,
+        model: "ForwardModel",
+        frames: Sequence[int],
+        region: tuple[slice, slice] | None = None,
+        rough: bool = False,
+    ) -> None:
         self.region = region or (slice(0, model.output_size[0]), slice(0, model.output_size[1]))
         corner = np.array([part.start for part in self.region]) - SPLINE_REACH
         rows, columns = (part.stop - part.start + 2 * SPLINE_REACH for part in self.region)
@@ -77,8 +86,10 @@ class Imaging:
 
         block, offset = block_centre(model.scale)
         optics = convolve2d(model.lens, block)
-        margin = int(np.ceil(reach)) + max(optics.shape) // 2 + PREFILTER_REACH
-        self.cells = Cells((rows, columns), margin, _cell_spacing(model, shakes, corners, margin))
+        margin = max(radius - 1, PREFILTER_REACH) + max(optics.shape) // 2
+        spacing, widest = _cell_spacing(model, shakes, corners, margin), max(LARGEST_CELL, 6 * margin)
+        self.exact = not rough or spacing >= min(widest, max(rows, columns)) / 1.3
+        self.cells = Cells((rows, columns), margin, min(widest, spacing * (1 if self.exact else ROUGHNESS)))
         self.margin = margin + SPLINE_REACH
         self.shape = (model.channels, *self.cells.source.shape)
 
@@ -93,7 +104,9 @@ class Imaging:
         for index, shake in enumerate(shakes):
             if not shake.still:
                 kernels = PoseBasis(shake.poses, jacobians, radius)(shake.weights.astype(np.float32))
-                self.blurs[FilterFlow(self.cells, common * fft.kernel_spectra(kernels, self.cells.tile_shape))] = [index]
+                self.blurs[FilterFlow(self.cells, common * fft.kernel_spectra(kernels, self.cells.tile_shape))] = [
+                    index
+                ]
 
     def light_on_sensors(self, scene: np.ndarray) -> Iterable[tuple[int, np.ndarray]]:
         """The index of each view, with the spline coefficients that its sensor reads."""
@@ -127,7 +140,7 @@ def _cell_spacing(model: "ForwardModel", shakes: Sequence[Shake], corners: np.nd
     """As wide as the kernels' drift allows, but not so narrow that the margins take all the time."""
     here, further = model.jacobians(corners), model.jacobians(corners + np.sqrt(0.5))
     drift = max(np.sqrt(np.max(((further - here) @ shake.poses.T) ** 2 @ shake.weights * 2)) for shake in shakes)
-    return max(1.5 * margin, min(KERNEL_DRIFT / max(drift, 1e-9), max(LARGEST_CELL, 6 * margin)))
+    return max(1.5 * margin, KERNEL_DRIFT / max(drift, 1e-9))
 
 
 def _view(model: "ForwardModel", index: int, to_light: np.ndarray, shape: tuple[int, int], whole: bool) -> View:

@@ -11,6 +11,7 @@ from .burst import Burst, Encoding
 from .errors import InputError
 from .frame_model import FrameModel
 from .imaging import Imaging
+from .mosaic import shift_pattern
 from .operators import Camera
 from .operators.warp import rescaling
 from .response import Response, channels_first, channels_last
@@ -173,7 +174,7 @@ class ForwardModel:
             size=(bottom - top, right - left),
             frames=tuple(frame.window(slice(top, bottom), slice(left, right)) for frame in self.frames),
             camera=replace(self.camera, centre=(self.camera.centre[0] - top, self.camera.centre[1] - left)),
-            cfa=None if self.cfa is None else np.roll(self.cfa, (-top, -left), (0, 1)),
+            cfa=None if self.cfa is None else shift_pattern(self.cfa, top, left),
         )
 
     def to_output(self) -> np.ndarray:

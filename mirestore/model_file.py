@@ -81,4 +81,6 @@ def _frame(entries: dict[str, np.ndarray], prefix: str) -> FrameModel:
             fields[name] = CoarseMap(entries[prefix + name], step, (top, left))
     weights = entries[prefix + "weights"]
     shake = Shake(entries[prefix + "poses"].reshape(len(weights), 3), weights)
-    return FrameModel(entries[prefix + "motion"].reshape(3, 3), shake=shake, usable=entries.get(prefix + "usable"), **fields)
+    return FrameModel(
+        entries[prefix + "motion"].reshape(3, 3), shake=shake, usable=entries.get(prefix + "usable"), **fields
+    )

@@ -10,6 +10,7 @@ from .burst import Burst, Encoding
 from .errors import InputError
 from .io import load
 from .model import ForwardModel
+from .motion.defects import without_defects
 from .motion.flow import with_flow_and_masks
 from .motion.glare import distance_from_glare
 from .motion.luminance import Luminance
@@ -119,11 +120,15 @@ def restore(
         else:
             burst = _matching(burst, model, scale=scale, reference=reference, encoding=encoding, max_blur=max_blur)
             model = model if (kernel := options.lens(lens)) is None else replace(model, lens=kernel)
-        image = reconstruct(burst, replace(model, smoothing=model.smoothing * factor), bar.stage("restoring", 1 - share))
+        image = reconstruct(
+            burst, replace(model, smoothing=model.smoothing * factor), bar.stage("restoring", 1 - share)
+        )
     return image[..., 0] if burst.cfa is None and burst[0].ndim == 2 else image
 
 
-def _fit(burst: Burst, scale: Any, reference: Any, max_blur: Any, lens: Any, bar: Progress, share: float) -> ForwardModel:
+def _fit(
+    burst: Burst, scale: Any, reference: Any, max_blur: Any, lens: Any, bar: Progress, share: float
+) -> ForwardModel:
     options.frame_size(burst)
     scale, reference = options.scale(scale), options.reference(reference, burst)
     reach, lens = options.max_blur(max_blur) / 2, options.lens(lens)
@@ -131,6 +136,8 @@ def _fit(burst: Burst, scale: Any, reference: Any, max_blur: Any, lens: Any, bar
     advance = bar.stage("aligning", 0.1 * share)
     luminance = Luminance(burst, Response.survey(burst, burst.encoding or usual_encoding(burst)))
     model = first_model(luminance, reference, scale)
+    sound, model = without_defects(burst, model)
+    luminance = luminance if sound is burst else Luminance(sound, model.response)
     luminance.glare = distance_from_glare(luminance, model)
     advance(1)
 

@@ -6,6 +6,8 @@ import numpy as np
 
 from .burst import Burst, Encoding
 
+# The primaries and the curve of IEC 61966-2-1.
+SRGB_TO_XYZ = np.array([[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0193, 0.1192, 0.9505]])
 SRGB_KNEE, SRGB_TOE_SLOPE, SRGB_OFFSET, SRGB_POWER = 0.04045, 12.92, 0.055, 2.4
 CLIPPED_SHARE = 0.99  # of the top value; compression scatters clipped pixels a little below it
 PILE_UP = 5e-4  # a larger share of samples at exactly the top value means that the sensor clipped there

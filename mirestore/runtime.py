@@ -23,7 +23,19 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     Numba's own `parallel=True` aborts under threads or after a fork, and full `fastmath` breaks `isnan`.
     A kernel calls only kernels of its own file, because the cache does not notice edits to another.
     """
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+    return _jit(function, {"contract", "nsz"})
+
+
+def compiled_sum(function: Callable[..., Any]) -> Callable[..., Any]:
+    """As `compiled`, but free to reorder sums, which lets them vectorise. Its loops must not write to arrays.
+
+    A loop that writes is compiled twice, and the arrays' addresses pick the version: the bits would vary between runs.
+    """
+    return _jit(function, {"contract", "nsz", "reassoc"})
+
+
+def _jit(function: Callable[..., Any], fastmath: set[str]) -> Callable[..., Any]:
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # no cache folder is writable

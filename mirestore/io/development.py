@@ -7,7 +7,7 @@ import numpy as np
 from mirestore.burst import Burst
 from mirestore.errors import InputError
 from mirestore.io import shading
-from mirestore.io.colour import to_srgb
+from mirestore.response import linear_to_srgb
 
 BAND_SAMPLES = 1 << 20  # pictures are converted in bands of this size, so that no temporary is as large as they are
 
@@ -46,7 +46,7 @@ def develop_rows(image: np.ndarray, rows: slice, burst: Burst, reference: int) -
         # The weakest gain is 1, so clipping here makes a saturated pixel white. After the matrix it would be magenta.
         balanced = np.minimum(light * facts["white_balance"].astype(np.float32), 1)
         light = np.einsum("ij,rcj->rci", facts["colour_matrix"].astype(np.float32), balanced)
-    return to_srgb(light.clip(0, 1))
+    return linear_to_srgb(light.clip(0, 1))
 
 
 def camera_rows(image: np.ndarray, rows: slice, burst: Burst, reference: int) -> np.ndarray:

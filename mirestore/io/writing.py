@@ -10,9 +10,9 @@ from mirestore import checks
 from mirestore.atomic import check_writable, whole_file
 from mirestore.burst import Burst, as_burst, natural_levels
 from mirestore.errors import InputError
-from mirestore.io.colour import to_linear
 from mirestore.io.development import by_bands, camera_rows, check_result, develop_rows
 from mirestore.io.formats import PathLike
+from mirestore.response import srgb_to_linear
 
 FORMATS = {".png": "PNG", ".tif": "TIFF", ".tiff": "TIFF", ".jpg": "JPEG", ".jpeg": "JPEG", ".dng": "DNG"}
 CHANNELS = {"PNG": (1, 3, 4), "JPEG": (1, 3), "DNG": (1, 3)}  # a TIFF takes any number
@@ -116,7 +116,7 @@ def _conversion(
         return lambda rows: black + (white - black) * image[rows].astype(float), stored
 
     low, high = _viewing_range(like, reference)
-    decode = to_linear if kind == "DNG" and like.encoding != "linear" else np.asarray
+    decode = srgb_to_linear if kind == "DNG" and like.encoding != "linear" else np.asarray
     return lambda rows: top * decode(((image[rows].astype(float) - low) / (high - low)).clip(0, 1)), viewing
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
+from scipy import ndimage
 
 from ..frame_model import CoarseMap, FrameModel
 from ..model import ForwardModel
@@ -18,28 +19,30 @@ from ..runtime import parallel_map
 from .luminance import Luminance, filled
 from .registration import SWAP_AXES, resample
 
-LOW_PASS = 1.0  # pixels; noise and aliasing fall under it, misalignment does not
-WINDOW = 2.0  # pixels over which mismatch is averaged
+# Lengths are in pixels of the overviews.
+LOW_PASS = 1.0  # noise and aliasing fall under it, misalignment does not
+WINDOW = 2.0  # over which mismatch is averaged
 NOISE_MARGIN = 3.0  # standard deviations
-FLOW_SLIP = 0.15  # a mismatch as of this many pixels of misalignment asks for flow
-MASK_SLIP = 0.6  # and this many are rejected
+SHAKE_LEEWAY = 0.3  # thresholds grow by this for each pixel of shake, as kernels are never exact
+CELL = 96  # the cross-blur needs only a coarse filter flow
+
+FLOW_SLIP = 0.15  # a mismatch as of this much misalignment asks for flow
+FLOW_GAIN = 0.4  # which is kept where it leaves no more than this share of the mismatch
+CLEAR_FLOW, FAINT_FLOW = 0.4, 0.2
+LEAST_AREA = 60  # smaller regions of flow are chance
+GAPS = 4  # flow is carried this far over flat parts of a moving thing
+FLOW_PIXELS = 400_000  # frames are enlarged twice up to this size, since the patches of DIS are 8 pixels wide
+
+MASK_SLIP = 0.6  # a mismatch as of this much misalignment is rejected
+GROSS = 4.0  # where nothing moves it has to reach this many times that somewhere, or it is aliasing
 FAINTEST = 0.01  # contrast, in the root of light over brightness, below which nothing is rejected
-FLOW_GAIN = 0.4  # flow is kept where it leaves no more than this share of the mismatch
-LEAST_AREA = 60  # pixels; smaller regions of flow are chance
-DILATION = 1
-FLOW_PIXELS = 400_000  # small frames are enlarged twice for DIS, whose patches are 8 pixels wide
-CELL = 96
-WIDE = 2.0
-CLEAR_FLOW = 0.4
-FAINT_FLOW = 0.2
-GROW = 4
-GROSS = 4
-SHAKE_LEEWAY = 0.3  # for each pixel of shake: kernels are not exact, and blurred frames are harder to match
+BORDER = 6
 
 
 def with_flow_and_masks(luminance: Luminance, model: ForwardModel) -> ForwardModel:
     """The model with `flow` and `agreement` set for the frames that need them."""
-    assert model.reference is not None
+    first = model.reference
+    assert first is not None
     to_frame, shape = rescaling(luminance.reduction), luminance.overviews[0].shape
     ceiling = float(model.response.to_light(np.array(min(model.response.ceiling, 1e9))))
     clear, extents = np.ones(shape, bool), model.shake_extents
@@ -48,16 +51,16 @@ def with_flow_and_masks(luminance: Luminance, model: ForwardModel) -> ForwardMod
 
     def compare(index: int) -> FrameModel:
         frame = model.frames[index]
-        if index == model.reference or not frame.used:
+        if index == first or not frame.used:
             return frame
         motion = np.linalg.inv(to_frame) @ frame.motion @ to_frame
         top = ceiling / max(1, frame.gain)  # what either frame clipped is clipped in both
         aligned = np.minimum(luminance.overviews[index] / np.float32(frame.gain), top)
         aligned = resample(aligned, np.linalg.inv(motion), cv2.INTER_CUBIC)
-        reference = np.minimum(luminance.overviews[model.reference], top)
-        ours, ours_known = _as_if_shaken(aligned, model, model.frames[model.reference].shake, luminance.reduction)
+        reference = np.minimum(luminance.overviews[first], top)
+        ours, ours_known = _as_if_shaken(aligned, model, model.frames[first].shake, luminance.reduction)
         theirs, theirs_known = _as_if_shaken(reference, model, frame.shake, luminance.reduction)
-        leeway = 1 + SHAKE_LEEWAY * extents[[index, model.reference]].mean() / luminance.reduction
+        leeway = 1 + SHAKE_LEEWAY * extents[[index, first]].mean() / luminance.reduction
         flow, rejected = _explain(ours, theirs, ours_known & theirs_known & clear, leeway)
 
         def over_frame(values: np.ndarray) -> CoarseMap:
@@ -87,7 +90,9 @@ def _as_if_shaken(light: np.ndarray, model: ForwardModel, shake: Shake, pixel: i
     return np.sqrt(planes[0].clip(0) / model.brightness + 0.02, dtype=np.float32), planes[1] > 0.98
 
 
-def _explain(ours: np.ndarray, theirs: np.ndarray, known: np.ndarray, leeway: float) -> tuple[np.ndarray | None, np.ndarray]:
+def _explain(
+    ours: np.ndarray, theirs: np.ndarray, known: np.ndarray, leeway: float
+) -> tuple[np.ndarray | None, np.ndarray]:
     """The (rows, columns, 2) flow from our pixels to theirs, if any is needed, and the pixels that still disagree."""
     known = cv2.erode(known.astype(np.uint8), np.ones((3, 3), np.uint8)).astype(np.float32)
     coverage = _smooth(_smooth(known, LOW_PASS) ** 2, WINDOW).clip(0.1)
@@ -98,24 +103,24 @@ def _explain(ours: np.ndarray, theirs: np.ndarray, known: np.ndarray, leeway: fl
     rigid, smoothed = mismatch(theirs), _smooth(theirs, LOW_PASS)
     if not known.any():
         return None, known > 0
-    slope = _smooth(sum(cv2.Sobel(smoothed, -1, dx, 1 - dx, scale=1 / 8) ** 2 for dx in (0, 1)), WINDOW) / 2
+    slope = _smooth(np.mean([cv2.Sobel(smoothed, -1, dx, 1 - dx, scale=1 / 8) ** 2 for dx in (0, 1)], axis=0), WINDOW)
     noise = NOISE_MARGIN**2 * np.quantile(rigid[::3, ::3][known[::3, ::3] > 0], 0.25) if known[::3, ::3].any() else 0
     unexplained = rigid > noise + (leeway * FLOW_SLIP) ** 2 * slope + 1e-8
     flow, left, needed = None, rigid, np.zeros(known.shape, bool)
     if _without_specks(unexplained).any():
         dense = _dense_flow(ours, theirs)
-        better = _smooth(mismatch(_displaced(theirs, dense)), WIDE) < FLOW_GAIN * _smooth(rigid, WIDE)
-        length = np.hypot(*np.moveaxis(_smooth(dense, WIDE), 2, 0))
+        better = _smooth(mismatch(_displaced(theirs, dense)), WINDOW) < FLOW_GAIN * _smooth(rigid, WINDOW)
+        length = np.hypot(*np.moveaxis(_smooth(dense, WINDOW), 2, 0))
         certain = _without_specks(better & unexplained & (length > leeway * CLEAR_FLOW))
         # Faint flow counts only where it adjoins clear flow: aliasing alone mimics a fraction of a pixel.
-        needed = _adjoining(certain, (length > FAINT_FLOW) & _dilated(better & unexplained, GROW))
+        needed = _adjoining(certain, (length > FAINT_FLOW) & _dilated(better & unexplained, GAPS))
         if needed.any():
             flow = dense * _smooth(_dilated(needed, 2).astype(np.float32), 1.0)[..., None]
             left = mismatch(_displaced(theirs, flow))
     excess = left / (noise + leeway * MASK_SLIP**2 * slope + FAINTEST**2)
-    rejected = _dilated(_adjoining(excess > np.where(needed, 1, GROSS), excess > 1), DILATION)
+    rejected = _dilated(_adjoining(excess > np.where(needed, 1, GROSS), excess > 1), 1)
     # Nothing can be checked at the border, and what moves beside it probably crosses it.
-    rejected |= (known == 0) & _dilated(rejected | needed, 3 * DILATION + 3)
+    rejected |= (known == 0) & _dilated(rejected | needed, BORDER)
     return flow, rejected
 
 
@@ -127,10 +132,10 @@ def _dense_flow(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
         for image in (ours, theirs)
     )
     solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
-    solver.setFinestScale(FINEST)
-    flow = cv2.resize(solver.calc(first, second, None), ours.shape[::-1], interpolation=cv2.INTER_AREA)
+    solver.setFinestScale(0 if zoom == 2 else 1)
+    flow = cv2.resize(solver.calc(first, second, np.empty(0)), ours.shape[::-1], interpolation=cv2.INTER_AREA)
     return (flow[..., ::-1] * np.divide(ours.shape, size[::-1])).astype(np.float32)
-FINEST = 0
+
 
 def _displaced(image: np.ndarray, flow: np.ndarray) -> np.ndarray:
     rows, columns = np.indices(image.shape, np.float32) + np.moveaxis(flow, 2, 0)
@@ -147,10 +152,10 @@ def _dilated(mask: np.ndarray, radius: int) -> np.ndarray:
 
 def _adjoining(seeds: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """The connected parts of the mask that hold a seed."""
-    labels = cv2.connectedComponents(mask.astype(np.uint8))[1]
+    labels = ndimage.label(mask, np.ones((3, 3)))[0]
     return mask & np.isin(labels, labels[seeds & mask])
 
 
 def _without_specks(mask: np.ndarray) -> np.ndarray:
-    _, labels, statistics, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
-    return mask & (statistics[:, cv2.CC_STAT_AREA] >= LEAST_AREA)[labels]
+    labels = ndimage.label(mask, np.ones((3, 3)))[0]
+    return mask & (np.bincount(labels.ravel()) >= LEAST_AREA)[labels]

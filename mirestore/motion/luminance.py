@@ -92,7 +92,7 @@ class Luminance:
         if (cfa := self.burst.cfa) is not None:
             grey = _merge_colours(grey, colour_indices(cfa, *wider), self.blur)
         wanted = np.s_[rows.start - top : rows.stop - top, columns.start - left : columns.stop - left]
-        return grey[wanted], clipped.any(axis=0)[wanted]
+        return grey[wanted], clipped[:, *wanted].max(axis=0)
 
 
 def _merge_colours(mosaic: np.ndarray, colours: np.ndarray, kernel: np.ndarray) -> np.ndarray:

@@ -54,7 +54,9 @@ def distinctness(luminance: Luminance, frame: int) -> float:
     overview = luminance.overviews[frame]
     step = max(1, round(np.sqrt(overview.size) / SEARCH_SIDE / 2))
     rows, columns = np.array(overview.shape) // 2 * 2
-    first, second = (_detail(reduce(overview[at:rows:2, at:columns:2], min(step, rows // 4, columns // 4))) for at in (0, 1))
+    first, second = (
+        _detail(reduce(overview[at:rows:2, at:columns:2], min(step, rows // 4, columns // 4))) for at in (0, 1)
+    )
     return max(0.0, float(np.mean(first * second)))
 
 
@@ -100,7 +102,9 @@ def _exposure_gain(luminance: Luminance, frame: int, reference: int, motion: np.
 def resample(image: np.ndarray, motion: np.ndarray, interpolation: int = cv2.INTER_LINEAR) -> np.ndarray:
     """The image at the positions to which `motion` takes its own pixels; NaN beyond it."""
     flags = interpolation | cv2.WARP_INVERSE_MAP
-    return cv2.warpPerspective(image, SWAP_AXES @ motion @ SWAP_AXES, image.shape[::-1], flags=flags, borderValue=np.nan)
+    return cv2.warpPerspective(
+        image, SWAP_AXES @ motion @ SWAP_AXES, image.shape[::-1], flags=flags, borderValue=np.nan
+    )
 
 
 def _detail(light: np.ndarray) -> np.ndarray:
@@ -141,7 +145,8 @@ def _refine(moving: np.ndarray, fixed: np.ndarray, motion: np.ndarray, kind: int
     found = SWAP_AXES @ (motion / motion[2, 2]) @ SWAP_AXES
     stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 20, 1e-4)
     try:
-        score, found[:rows] = cv2.findTransformECC(moving, fixed, found[:rows].astype(np.float32), kind, stop, None, 1)
+        guess, everywhere = found[:rows].astype(np.float32), np.ones(fixed.shape, np.uint8)
+        score, found[:rows] = cv2.findTransformECC(moving, fixed, guess, kind, stop, everywhere, 1)
     except cv2.error:  # flat or unrelated pictures
         return motion, 0.0
     found = SWAP_AXES @ found @ SWAP_AXES

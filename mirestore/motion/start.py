@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from functools import partial
 
 import cv2
 import numpy as np
@@ -31,11 +32,10 @@ def first_model(luminance: Luminance, reference: int | None, scale: int) -> Forw
         if index == other or max(clarity[index], clarity[other]) < FEATURELESS:
             return Registration(np.eye(3), 1.0)
         found = register(luminance, index, other)
-        LOG.append(round(found.likeness / (possible + 1e-9), 2))
         return found if found.likeness >= RELATED * max(possible, FEATURELESS / 2) else None
 
     for chosen in [reference] if reference is not None else sorted(usable, key=lambda i: -_sharpness(luminance, i)):
-        found = dict(zip(usable, parallel_map(lambda index, to=chosen: related(index, to), usable), strict=True))
+        found = dict(zip(usable, parallel_map(partial(related, other=chosen), usable), strict=True))
         strays = [index for index in usable if found[index] is None]
         # If no frame matches this one, and two of them match each other, this is the stray.
         if len(strays) < max(2, len(usable) - 1) or not any(related(index, strays[0]) for index in strays[1:3]):
@@ -56,7 +56,7 @@ def first_model(luminance: Luminance, reference: int | None, scale: int) -> Forw
     model = ForwardModel(burst.size, burst.channels, frames, _camera(luminance, chosen), scale, chosen)
     return with_exposures(luminance, replace(model, response=luminance.response, cfa=burst.cfa))
 
-LOG = []
+
 def _camera(luminance: Luminance, reference: int) -> Camera:
     """The optical axis is at the centre of the frame as it was before any crop."""
     facts = luminance.burst.metadata[reference]

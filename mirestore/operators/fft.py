@@ -2,16 +2,64 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 import pyfftw
 
 # Lengths at which FFTW's ESTIMATE plans run well; 96, for one, takes twice as long per pixel as 80.
-FAST_LENGTHS = (16, 24, 32, 40, 48, 56, 64, 72, 80, 100, 112, 128, 144, 160, 192, 224, 256, 288, 320, 384, 448, 512)
-BATCH_PIXELS = 1 << 16  # one call's planes stay in the second-level cache
+FAST_LENGTHS = (
+    16,
+    24,
+    32,
+    40,
+    56,
+    64,
+    72,
+    80,
+    100,
+    112,
+    120,
+    128,
+    144,
+    160,
+    192,
+    200,
+    240,
+    256,
+    288,
+    320,
+    360,
+    400,
+    512,
+)
+BATCH_PIXELS = 60_000  # one call's planes stay in the second-level cache
+SHORT_COLUMNS = 160  # up to here, two 1-D passes out of place beat the 2-D plan by a quarter
 
-# A plan owns its buffers, so it serves one thread at a time. Plans are never destroyed: that races with planning.
-_idle_plans: dict[tuple, list[pyfftw.FFTW]] = defaultdict(list)
+
+class _Plan:
+    """One transform with buffers of its own, so it serves one thread at a time."""
+
+    def __init__(self, shape: tuple[int, int, int], dtype: np.dtype, forward: bool) -> None:
+        half, complex_type = (*shape[:2], shape[2] // 2 + 1), np.result_type(dtype, np.complex64)
+        passes = [(2,), (1,)] if shape[1] <= SHORT_COLUMNS else [(1, 2)]
+        buffers = [pyfftw.empty_aligned(shape, dtype), *(pyfftw.empty_aligned(half, complex_type) for _ in passes)]
+        if not forward:
+            passes, buffers = passes[::-1], buffers[::-1]
+        self.input, self.output = buffers[0], buffers[-1]
+        # MEASURE plans are faster, but differ from run to run in their last bits.
+        options = {"direction": "FFTW_FORWARD" if forward else "FFTW_BACKWARD", "flags": ["FFTW_ESTIMATE"]}
+        self._passes = [
+            pyfftw.FFTW(*ends, axes, **options) for ends, axes in zip(pairwise(buffers), passes, strict=True)
+        ]
+
+    def execute(self) -> None:
+        for each in self._passes:
+            each.execute()
+
+
+# Plans are never destroyed: that races with planning in another thread.
+_idle_plans: dict[tuple, list[_Plan]] = defaultdict(list)
 
 
 def fast_length(least: int) -> int:
@@ -26,10 +74,10 @@ def rfft2(planes: np.ndarray) -> np.ndarray:
     rows, columns = planes.shape[-2:]
     spectra = np.empty((*planes.shape[:-1], columns // 2 + 1), np.result_type(planes.dtype, np.complex64))
     source, target = planes.reshape(-1, rows, columns), spectra.reshape(-1, *spectra.shape[-2:])
-    for part, plan in _batches(source.shape, source.dtype, "FFTW_FORWARD"):
-        plan.input_array[...] = source[part]
+    for part, plan in _batches(source.shape, source.dtype, forward=True):
+        plan.input[...] = source[part]
         plan.execute()
-        target[part] = plan.output_array
+        target[part] = plan.output
     return spectra
 
 
@@ -44,13 +92,13 @@ def irfft2(spectra: np.ndarray, times: np.ndarray | None = None) -> np.ndarray:
     group = planes.size // (rows * columns) if factors is None else len(factors)
     sources, targets = spectra.reshape(-1, group, *spectra.shape[-2:]), planes.reshape(-1, group, rows, columns)
     for source, target in zip(sources, targets, strict=True):
-        for part, plan in _batches(target.shape, target.dtype, "FFTW_BACKWARD"):
+        for part, plan in _batches(target.shape, target.dtype, forward=False):
             if factors is None:
-                plan.input_array[...] = source[part]
+                plan.input[...] = source[part]
             else:
-                np.multiply(source[part], factors[part], out=plan.input_array)
+                np.multiply(source[part], factors[part], out=plan.input)
             plan.execute()
-            np.multiply(plan.output_array, 1 / (rows * columns), out=target[part])
+            np.multiply(plan.output, 1 / (rows * columns), out=target[part])
     return planes
 
 
@@ -75,21 +123,17 @@ def _around_origin(rows: int, columns: int) -> tuple:
     return ..., np.arange(-rows, rows + 1)[:, None], np.arange(-columns, columns + 1)
 
 
-def _batches(shape: tuple[int, ...], dtype: np.dtype, direction: str) -> Iterator[tuple[slice, pyfftw.FFTW]]:
+def _batches(shape: tuple[int, ...], dtype: np.dtype, forward: bool) -> Iterator[tuple[slice, _Plan]]:
     """Split real planes of `shape` into runs whose lengths are powers of two, each lent a plan."""
     count, rows, columns = shape
     start = 0
     while start < count:
-        batch = 1 << max(1, min(count - start, BATCH_PIXELS // (rows * columns))).bit_length() - 1
-        idle = _idle_plans[batch, rows, columns, dtype, direction]
+        batch = 1 << (max(1, min(count - start, BATCH_PIXELS // (rows * columns))).bit_length() - 1)
+        idle = _idle_plans[batch, rows, columns, dtype, forward]
         try:
             plan = idle.pop()
         except IndexError:
-            real = pyfftw.empty_aligned((batch, rows, columns), dtype)
-            spectra = pyfftw.empty_aligned((batch, rows, columns // 2 + 1), np.result_type(dtype, np.complex64))
-            arrays = (real, spectra) if direction == "FFTW_FORWARD" else (spectra, real)
-            # MEASURE plans are faster, but differ from run to run in their last bits.
-            plan = pyfftw.FFTW(*arrays, axes=(1, 2), direction=direction, flags=["FFTW_ESTIMATE"])
+            plan = _Plan((batch, rows, columns), dtype, forward)
         try:
             yield slice(start, start + batch), plan
         finally:

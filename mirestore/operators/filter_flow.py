@@ -12,7 +12,7 @@ from .base import LinearOperator
 from .poses import PoseBasis
 from .tiling import Tiling
 
-FADE = 6  # pixels over which a cell hands over to the next; their kernels differ by a fraction of a pixel
+FADE = 4  # pixels over which a cell hands over to the next; their kernels differ by a fraction of a pixel
 
 
 class Cells:

@@ -11,7 +11,7 @@ def block_centre(scale: int) -> tuple[np.ndarray, float]:
 
     D takes the centre of each block of `scale`² output pixels: at even scales, the mean of the middle four.
     """
-    taps = np.array([0.5, 0.5, 0] if scale % 2 == 0 else [0.0, 1, 0])
+    taps = np.array([0.5, 0.5, 0] if scale % 2 == 0 else [1.0])
     return np.outer(taps, taps), -0.5 * (scale % 2 == 0)
 
 

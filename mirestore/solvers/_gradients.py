@@ -12,23 +12,24 @@ def difference_energy(values: np.ndarray, known: np.ndarray) -> tuple[np.ndarray
     """For each patch ‖∇ values‖² over the pairs of known samples, and half of its gradient, ∇ᵀ∇ values."""
     count, rows, columns = values.shape
     energy, pull = np.zeros(count), np.zeros_like(values)
-    across = np.zeros(columns + 1, values.dtype)
+    across, squares = np.zeros(columns + 1, values.dtype), np.empty(columns, values.dtype)
     for patch in range(count):
+        squares[:] = 0
         for row in range(rows):
-            here, mask, out, total = values[patch, row], known[patch, row], pull[patch, row], ZERO
+            here, mask, out = values[patch, row], known[patch, row], pull[patch, row]
             for i in range(columns - 1):
                 across[i + 1] = (here[i + 1] - here[i]) * mask[i] * mask[i + 1]
             for i in range(columns):
                 out[i] += across[i] - across[i + 1]
-                total += across[i] * across[i]
+                squares[i] += across[i] * across[i]
             if row + 1 < rows:
                 below, mask_below, out_below = values[patch, row + 1], known[patch, row + 1], pull[patch, row + 1]
                 for i in range(columns):
                     down = (below[i] - here[i]) * mask[i] * mask_below[i]
                     out[i] -= down
                     out_below[i] = down
-                    total += down * down
-            energy[patch] += total
+                    squares[i] += down * down
+        energy[patch] = squares.sum()
     return energy, pull
 
 

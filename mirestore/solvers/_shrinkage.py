@@ -97,3 +97,15 @@ def shrink_blocks(
                         target[at + np.uint64(column)] += trust * TAPER[k] * blocks[channel, k, lane]
                     at += area
     return total / weights
+
+
+@compiled
+def mix_channels(matrix: np.ndarray, image: np.ndarray) -> np.ndarray:
+    """matrix · image along the channels. BLAS would start threads of its own."""
+    mixed = np.zeros_like(image)
+    for row in range(image.shape[1]):
+        for a, b in np.ndindex(matrix.shape):
+            source, target, factor = image[b, row], mixed[a, row], matrix[a, b]
+            for i in range(len(target)):
+                target[i] += factor * source[i]
+    return mixed

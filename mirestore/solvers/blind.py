@@ -6,66 +6,91 @@ from dataclasses import replace
 import numpy as np
 
 from ..model import ForwardModel
-from ..motion.luminance import Luminance
+from ..motion.luminance import Luminance, filled
 from ..operators import Shake
 from .alignment import focal_length
 from .level import Level, Stage
+from .sharpness import edge_variances
+from .texture import textured_squares
 
 COARSEST_SIDE = 40  # pixels across the picture at the first level, where a shake of a tenth of it is still small
 RATIO = 2**0.5
-SEARCH_BUDGET = 130_000
+SEARCH_BUDGET = 100_000  # latent pixels; the search only has to find the path, and the refinement measures it
 SEARCH_ITERATIONS = 10
 LONE_ITERATIONS = 15
 SPREAD = 3.0
+
 FINAL_BUDGET = 300_000
 FINAL_ITERATIONS = 12
-FINAL_CAUTION = 0.3
+FINAL_CAUTION = 0.3  # used from the start, so low a λ lets a halo grow around every kernel
 FINEST_NODE = 0.5  # input pixels; a path is thinner than a pixel
-STILL = 0.3  # input pixels of standard deviation below which a shake is taken for none
 MANY_POSES = 100  # a longer or broader path has a coarser lattice, which bounds the w step's time
+
+# Extents in input pixels below which a shake is taken for none.
+STILL = 0.3
+LONE_STILL = 1.5  # a cartoon finds about a pixel of blur in any photograph
+ALIKE_STILL = 3.0  # the prior finds the same blur in every frame of a soft scene; a hand never repeats itself
+ALIKE = 0.1
+SHARP_VARIANCE = 0.33  # a lone frame with edges this narrow in most directions was not shaken
 
 
 def search(luminance: Luminance, model: ForwardModel, reach: float, advance: Callable[[float], None]) -> ForwardModel:
     """Find each frame's shake, of at most `reach` input pixels, and its motion, down to the frames' own resolution."""
     lone = len(model.used) == 1
-    if lone and not reach:
+    if lone and (not reach or _looks_sharp(luminance, model.used[0])):
         return model
     budget, iterations = (FINAL_BUDGET, LONE_ITERATIONS) if lone else (SEARCH_BUDGET, SEARCH_ITERATIONS)
     # The z‖h‖² term keeps kernels from shrinking to a point, but adds a blur common to all, which rings. The more
     # frames there are, the more they keep each other from it. The refinement does without the term.
     spread = SPREAD / (1.3 + len(model.used) ** 2)
     total = remaining = 1 + max(0, round(np.log(np.sqrt(np.prod(model.size)) / COARSEST_SIDE) / np.log(RATIO)))
-    while remaining:
+    last = int(model.scale == 1 and not lone and total > 2)  # `refine` then works at the frames' own resolution
+    while remaining > last:
         pixel = RATIO ** (remaining - 1)
         model = Level(luminance, model, Stage(pixel, budget, iterations, spread=spread)).run(reach).model()
         # Until some blur shows there is nothing to lose by a longer stride.
-        stride = 2 if remaining > 2 and not lone and model.shake_extents.max() < STILL * pixel else 1
+        stride = 2 if remaining > 2 + last and not lone and model.shake_extents.max() < STILL * pixel else 1
         remaining -= stride
-        advance(stride / total)
+        advance(stride / (total - last))
     return model
 
 
 def refine(luminance: Luminance, model: ForwardModel, reach: float) -> ForwardModel:
     """Fit finer poses and the last of the motion. Above scale 1, x is twice as fine as the frames, and is sampled."""
     if len(model.used) == 1:
-        return without_faint_shakes(model)
+        return _without_faint_shakes(model, LONE_STILL)
     if not np.isfinite(model.camera.focal_length):
         model = replace(model, camera=replace(model.camera, focal_length=focal_length(model)))
-    model = without_faint_shakes(model) if model.shake_extents.max() < STILL else model
+    if model.shake_extents.max() < (ALIKE_STILL if _shakes_alike(model) else STILL):
+        model = _without_faint_shakes(model, np.inf)
     pixel = finest_pixel(model)
     poses = np.mean([len(model.frames[index].shake.weights) for index in model.used])
     node = min(1.0, FINEST_NODE * max(1, poses / MANY_POSES) ** 0.5)
     stage = Stage(pixel, FINAL_BUDGET, FINAL_ITERATIONS, node / pixel, FINAL_CAUTION)
-    return without_faint_shakes(Level(luminance, model, stage).run(reach if model.reach else 0).model())
+    return _without_faint_shakes(Level(luminance, model, stage).run(reach if model.reach else 0).model())
 
 
 def finest_pixel(model: ForwardModel) -> float:
     return 0.5 if model.scale > 1 else 1.0
 
 
-def without_faint_shakes(model: ForwardModel) -> ForwardModel:
+def _without_faint_shakes(model: ForwardModel, faintest: float = STILL) -> ForwardModel:
     frames = (
-        replace(frame, shake=Shake()) if extent < STILL else frame
+        replace(frame, shake=Shake()) if extent < faintest else frame
         for frame, extent in zip(model.frames, model.shake_extents, strict=True)
     )
     return replace(model, frames=tuple(frames))
+
+
+def _shakes_alike(model: ForwardModel) -> bool:
+    """Whether all kernels have about the same second moments."""
+    shakes = [model.frames[index].shake for index in model.used]
+    moments = np.array([(shake.weights * shake.poses[:, :2].T) @ shake.poses[:, :2] for shake in shakes])
+    return bool(np.abs(moments - moments.mean(axis=0)).max() <= ALIKE * np.trace(moments.mean(axis=0)))
+
+
+def _looks_sharp(luminance: Luminance, frame: int) -> bool:
+    side = min(256, *luminance.size)
+    corners = luminance.snapped(textured_squares(luminance, frame, side, 4), 1)
+    variances = edge_variances([filled(luminance.patch(frame, at, side, 1)[..., 0]) for at in corners])
+    return variances is not None and np.median(variances) < SHARP_VARIANCE

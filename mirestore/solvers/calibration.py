@@ -11,8 +11,7 @@ from ..motion.luminance import Luminance
 from ..operators import Shake
 from .lens import estimate_lens
 from .noise import coherence, with_residual_noise, with_rough_noise
-from .patches import textured_regions
-from .probes import held_out_error, probe
+from .probes import held_out_error, probe, probe_regions
 
 WORTHWHILE = 0.9  # shakes have to cut the held-out error to this share of what frames at rest leave
 NOTABLE_EXTENT = 1.5  # input pixels; dropping a smaller shake is no news
@@ -23,6 +22,7 @@ MOST_COHERENCE = 3.0
 # A camera that demosaicks, sharpens and compresses draws the same false detail in every frame, which flatters a
 # detailed estimate even on held-out samples. For such frames it has to win clearly, or a plain merge is taken.
 PROCESSED = 1.6  # the coherence that marks them
+PROCESSED_NOISE = 0.004  # of the range; fainter residuals are the model's own errors
 PLAIN_SMOOTHING = 24.0
 FLATTERY = 1.12
 DETAIL_DOUBTED = "the frames' finest detail seems to be the camera's processing, so they are merged smoothly"
@@ -30,29 +30,28 @@ DETAIL_DOUBTED = "the frames' finest detail seems to be the camera's processing,
 
 def calibrated(luminance: Luminance, model: ForwardModel, lens: np.ndarray | None) -> ForwardModel:
     """The finished model. `lens` is the kernel if it is known."""
-    burst, regions = luminance.burst, textured_regions(luminance, model)
-    model = with_rough_noise(burst, replace(model, smoothing=WHITE_SMOOTHING, lens=model.lens if lens is None else lens))
+    burst, regions = luminance.burst, probe_regions(luminance, model)
+    model = with_rough_noise(
+        burst, replace(model, smoothing=WHITE_SMOOTHING, lens=model.lens if lens is None else lens)
+    )
     probes = probe(burst, model, regions)
     if model.reach and len(model.used) > 1:
         at_rest = replace(model, frames=tuple(replace(frame, shake=Shake()) for frame in model.frames))
         rival = probe(burst, at_rest, regions)
-        LOG.append(round(held_out_error(probes) / held_out_error(rival), 2))
         if held_out_error(probes) > WORTHWHILE * held_out_error(rival):
             if np.median(model.shake_extents[model.used]) > NOTABLE_EXTENT:
                 warnings.warn(SHAKE_FAILED, RestorationWarning, stacklevel=4)
             model, probes = at_rest, rival
 
     alike = coherence(probes)
-    LOG.append(round(alike,2))
     model = replace(with_residual_noise(model, probes), smoothing=WHITE_SMOOTHING * min(alike, MOST_COHERENCE) ** 0.5)
     moving = sum(frame.flow is not None for frame in model.frames) > len(model.used) / 2  # flow's errors are alike too
-    if model.scale > 1 and len(model.used) > 1 and alike > PROCESSED and not moving:
+    noisy = np.median(model.noise[model.used]) > PROCESSED_NOISE * (model.response.white - model.response.black)
+    if model.scale > 1 and len(model.used) > 1 and alike > PROCESSED and noisy and not moving:
         plain = replace(model, smoothing=PLAIN_SMOOTHING)
         detailed_error, plain_error = (held_out_error(probe(burst, each, regions)) for each in (model, plain))
-        LOG.append((round(alike,1), round(plain_error / detailed_error, 2)))
         if plain_error < FLATTERY * detailed_error:
             if plain_error > detailed_error:
                 warnings.warn(DETAIL_DOUBTED, RestorationWarning, stacklevel=4)
             return plain
     return model if lens is not None else replace(model, lens=estimate_lens([each.scene for each in probes], model))
-LOG = []

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from ..operators import Differences, fft
-from ..runtime import compiled
+from ..runtime import compiled, compiled_sum
 from .evidence import Evidence
 
 
@@ -23,9 +23,12 @@ class DataStep:
         shape = fft.fast_length(scene.shape[1]), fft.fast_length(scene.shape[2])
         self.spectrum, self.padded = evidence.spectrum(shape), np.zeros((len(scene), *shape), np.float32)
         self.curvature_power = Differences.power(*fft.frequencies(shape)).astype(np.float32) ** 2
-        # The curvature is one more residual, of the observation Δx = 0.
-        self.residuals = [*evidence.residuals(scene), -_laplacian(scene)]
-        self.last_step, self.last_effects = np.zeros_like(scene), [np.zeros_like(each) for each in self.residuals]
+        self.restart()
+
+    def restart(self) -> None:
+        """Take the residuals anew. The curvature is one more of them, that of the observation Δx = 0."""
+        self.residuals = [*self.evidence.residuals(self.scene), -_laplacian(self.scene)]
+        self.last_step, self.last_effects = np.zeros_like(self.scene), [np.zeros_like(each) for each in self.residuals]
 
     def distrust_misfits(self) -> None:
         """The reference keeps its weight: where frames disagree, it says what the scene is."""
@@ -77,7 +80,7 @@ def _laplacian(planes: np.ndarray) -> np.ndarray:
     return result
 
 
-@compiled
+@compiled_sum
 def _inner(first: np.ndarray, second: np.ndarray) -> float:
     a, b, total = first.ravel(), second.ravel(), 0.0
     for i in range(len(a)):
@@ -85,7 +88,7 @@ def _inner(first: np.ndarray, second: np.ndarray) -> float:
     return total
 
 
-@compiled
+@compiled_sum
 def _gram(first: np.ndarray, second: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The weighted inner products of two arrays with themselves and each other."""
     a, b, w = first.ravel(), second.ravel(), weights.ravel()

@@ -11,7 +11,7 @@ from ..motion.registration import with_exposures
 from .blind import FINAL_CAUTION, finest_pixel
 from .level import Level, Stage
 
-BUDGET = 50_000
+BUDGET = 50_000  # latent pixels; a tenth of the whole fit's time
 ITERATIONS = 3
 USEFUL_REACH = 8  # latent pixels; longer kernels are compared at a coarser level, where noise matters less
 CONVINCING = 0.25  # the other reading has to lower the log of the misfit by this much
@@ -33,6 +33,4 @@ def with_best_encoding(luminance: Luminance, model: ForwardModel, reach: float) 
     pixel = max(1.0, model.reach / model.scale / USEFUL_REACH) if model.reach > model.scale else finest_pixel(model)
     stage = Stage(pixel, BUDGET, ITERATIONS, caution=FINAL_CAUTION)
     usual, other = (Level(*rival, stage, guide=luminance).run(reach).disagreement() for rival in rivals)
-    LOG.append(round(other - usual, 2))
     return rivals[other < usual - CONVINCING]
-LOG = []

@@ -13,8 +13,8 @@ from ..operators.warp import rescaling
 
 LEVEL_BLUR = 3.0  # pixels over which light is averaged to set shot noise; rougher weights slow the solver
 DARKEST = 0.025  # of the scene's brightness: no sample counts as darker, since errors of the model reach there too
-STRAIN_ERROR = 2.0
-MISFIT_BLUR = 1.5
+STRAIN_ERROR = 2.0  # variance for each unit of squared strain and of detail
+MISFIT_BLUR = 1.5  # pixels
 MISFIT_TOLERANCE = 5.0  # samples whose surroundings miss by more than this many variances count for less
 
 
@@ -58,17 +58,23 @@ class Samples:
 
 
 class Evidence:
-    """The samples of all used frames that fall in a region of the scene, and the operator that predicts them."""
+    """The samples of all used frames that fall in a region of the scene, and the operator that predicts them.
+
+    That operator may be a rough one until `make_exact`.
+    """
 
     def __init__(self, burst: Burst, model: ForwardModel, region: tuple[slice, slice]) -> None:
-        self.model, self.imaging = model, Imaging(model, model.used, region)
+        self.model, self.imaging = model, Imaging(model, model.used, region, rough=True)
         self.frames = [_samples(burst, model, view) for view in self.imaging.views]
+
+    def make_exact(self) -> None:
+        self.imaging = Imaging(self.model, self.model.used, self.imaging.region)
 
     def residuals(self, scene: np.ndarray) -> list[np.ndarray]:
         return [frame.light - predicted for frame, predicted in zip(self.frames, self.imaging(scene), strict=True)]
 
     def spectrum(self, shape: tuple[int, int]) -> np.ndarray:
-        """The power that the frames' blurs pass at each frequency of a plane of `shape`, on average; 1 at frequency 0."""
+        """The mean power that the frames' blurs pass at each frequency of a plane of `shape`."""
         imaging = self.imaging
         shares = np.array([frame.weight.mean() for frame in self.frames]) + 1e-30
         shares *= [view.gain**2 for view in imaging.views]

@@ -15,10 +15,9 @@ from .evidence import Evidence, smooth
 
 SHORTEST_REACH = 2  # output pixels; shorter shakes leave no streaks
 LIKELY = 0.15  # share of a point's light that has to fall on clipped streaks, over all frames
-CONTEXT = 1.0
-ITERATIONS = 24
+ITERATIONS = 24  # with this momentum; twice as many gain nothing
 MOMENTUM = 0.8
-BRIGHT = 3  # times the clipping level
+BRIGHT = 3.0  # times the clipping level; dimmer light is restored well enough with the scene
 STREAK_ERROR = 0.6  # a streak is known to this share of its light
 
 
@@ -37,11 +36,11 @@ def separate_lamps(burst: Burst, evidence: Evidence) -> np.ndarray | None:
     if not lamps.any():
         return None
     for frame, streaks in zip(evidence.frames, imaging(lamps), strict=True):
-        doubt = STREAK_ERROR * smooth(np.abs(streaks), SPREAD)
+        doubt = STREAK_ERROR * smooth(np.abs(streaks), 1.0)
         frame.light = frame.light - streaks
         frame.weight = frame.precision = frame.precision / (1 + frame.precision * doubt**2)
     return lamps
-SPREAD = 1.0
+
 
 def _suspects(evidence: Evidence) -> list[tuple[slice, slice]]:
     """Boxes of the scene, each holding some points that may be lamps and their streaks."""
@@ -49,13 +48,13 @@ def _suspects(evidence: Evidence) -> list[tuple[slice, slice]]:
     for view, frame in zip(imaging.views, evidence.frames, strict=True):
         clipped = np.zeros(frame.light.shape, bool)
         clipped.flat[frame.clipped] = True
-        lamps = lamp_pixels(frame.light.mean(axis=0), clipped.any(axis=0), np.sqrt(np.prod(model.size)))
+        lamps = lamp_pixels(frame.light.mean(axis=0), clipped.max(axis=0), np.sqrt(np.prod(model.size)))
         marks.append(np.broadcast_to(lamps / np.float32(view.gain), clipped.shape))
     if not any(mark.any() for mark in marks):
         return []
     share = smooth(imaging.adjoint(marks).sum(axis=0, keepdims=True), model.scale / 2)[0]
     suspect = share * model.scale**2 / (len(marks) * len(marks[0])) > LIKELY
-    side = 2 * int(CONTEXT * model.reach) + 5
+    side = 2 * int(model.reach) + 5
     return ndimage.find_objects(ndimage.label(cv2.dilate(suspect.astype(np.uint8), np.ones((side, side), np.uint8)))[0])
 
 
@@ -65,7 +64,9 @@ def _richardson_lucy(evidence: Evidence) -> np.ndarray:
     seen = [(frame.precision > 0).astype(np.float32) for frame in evidence.frames]
     exposure = imaging.adjoint(seen).clip(0)
     exposure += 0.02 * exposure.max() + 1e-9
-    scene = ahead = np.full(imaging.shape, np.mean([frame.level.mean() for frame in evidence.frames]) + floor, np.float32)
+    scene = ahead = np.full(
+        imaging.shape, np.mean([frame.level.mean() for frame in evidence.frames]) + floor, np.float32
+    )
     for _ in range(ITERATIONS):
         stop_if_abandoned()
         wishes = []

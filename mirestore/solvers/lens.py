@@ -5,20 +5,15 @@ It errs on the narrow side, since a lens that is too wide rings, and one too nar
 """
 
 import numpy as np
-from scipy import ndimage
 
 from ..model import ForwardModel
+from .sharpness import edge_variances
 
-SHARPEST = 0.1  # the quantile of edge widths that is taken for the lens alone
-STRONG = 0.85  # quantile of gradient above which edges are measured
-DIRECTIONS = np.arange(4) * np.pi / 4
-FEWEST_EDGES = 25
-STEP_VARIANCE = -0.15  # what that quantile is for photographs that are sharp to the pixel
 UNDERSTATEMENT = 1.2  # the prior steepens edges, and the low quantile of a noisy measure is low
 APERTURE = 0.16  # the least variance, in input pixels, of frames that were binned or demosaicked
 SLIGHT_SHAKE = 0.5  # input pixels
 WIDEST = 0.7  # standard deviation in input pixels
-NARROWEST_VARIANCE = 0.2
+NARROWEST_VARIANCE = 0.2  # in output pixels; sharp scenes differ among themselves by as much
 
 
 def estimate_lens(scenes: list[np.ndarray], model: ForwardModel) -> np.ndarray:
@@ -30,15 +25,10 @@ def estimate_lens(scenes: list[np.ndarray], model: ForwardModel) -> np.ndarray:
     scale = model.scale
     if scale == 1 or np.median(model.shake_extents[model.used]) > SLIGHT_SHAKE:
         return np.ones((1, 1))
-    angles, variances = np.concatenate([_edges(scene.mean(axis=0), scale) for scene in scenes], axis=1)
+    variances = edge_variances([scene.mean(axis=0) for scene in scenes], scale)
     covariance = np.zeros((2, 2))
-    if len(angles) >= FEWEST_EDGES:
-        pooled = np.quantile(variances, SHARPEST)
-        facing = [variances[np.abs(np.sin(angles - direction)) < np.sin(np.pi / 7)] for direction in DIRECTIONS]
-        widths = np.array([np.quantile(some, SHARPEST) if len(some) >= FEWEST_EDGES else pooled for some in facing])
-        # A direction may simply lack sharp edges.
-        widths = np.minimum(widths, pooled + 0.7) - STEP_VARIANCE
-        down, falling, across, rising = UNDERSTATEMENT * widths
+    if variances is not None:
+        down, falling, across, rising = UNDERSTATEMENT * variances
         mean, stretch, shear = (down + falling + across + rising) / 4, (down - across) / 2, (falling - rising) / 2
         covariance = np.array([[mean + stretch, shear], [shear, mean - stretch]])
     values, axes = np.linalg.eigh(covariance)
@@ -55,32 +45,3 @@ def gaussian_kernel(covariance: np.ndarray) -> np.ndarray:
     offsets = np.moveaxis(np.indices((2 * radius + 1,) * 2) - radius, 0, 2) @ axes
     kernel = np.exp(-0.5 * (offsets**2 / values).sum(axis=2))
     return kernel / kernel.sum()
-
-
-def _edges(light: np.ndarray, scale: int) -> np.ndarray:
-    """The direction of each strong, isolated step, and the variance of its blur.
-
-    A step blurred by variance v and smoothed by σ has a slope in proportion to (v + σ²)^-½; two σ give v.
-    """
-    narrow, wide = 0.6 + 0.1 * scale, 1.6 + 0.4 * scale
-    fine, coarse = (
-        np.array([ndimage.gaussian_filter(light, sigma, order=order) for order in ((1, 0), (0, 1))])
-        for sigma in (narrow, wide)
-    )
-    strength, border = np.hypot(*coarse), int(2 * wide)
-    points = np.array(np.nonzero((strength > np.quantile(strength, STRONG))[border:-border, border:-border])) + border
-    peak = strength[*points]
-    normal = coarse[:, *points] / peak
-
-    def across(plane: np.ndarray, distance: float) -> np.ndarray:
-        return ndimage.map_coordinates(plane, points + distance * normal, order=1, mode="nearest")
-
-    def slope(distance: float) -> np.ndarray:
-        return across(fine[0], distance) * normal[0] + across(fine[1], distance) * normal[1]
-
-    centre = slope(0)
-    step = (peak >= across(strength, 1)) & (peak >= across(strength, -1)) & (centre > 0.95 * np.hypot(*fine[:, *points]))
-    for distance in (-2 * wide, -wide, wide, 2 * wide):
-        step &= slope(distance) > -0.15 * centre  # a thin line, with its second edge, would pass for a sharper step
-    ratio = (np.max([centre, slope(0.5), slope(-0.5)], axis=0) / peak)[step] ** 2
-    return np.array([np.arctan2(normal[1], normal[0])[step], (wide**2 - ratio * narrow**2) / np.maximum(ratio - 1, 1e-3)])

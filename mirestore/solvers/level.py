@@ -33,7 +33,7 @@ ROLL_COST = 0.002
 LONE_ROLL_COST = 0.02
 EDGE_PRICE = 0.025  # relative to the frame's variance
 EDGE_PRICE_POWER = 1.3  # coarser levels keep fewer edges
-EDGE_PRICE_DECAY = 0.95
+EDGE_PRICE_DECAY = 0.95  # as the kernel improves, fainter edges can be trusted
 
 
 @dataclass(frozen=True)
@@ -169,10 +169,12 @@ class Level:
         slopes = seen.warp.slopes(fft.irfft2(self.estimate.through_lens, unknowns.transfer)[:, None])[:, :, 0]
         moments = alignment_moments(slopes, unknowns.residual, seen.known, BLOCK)
         moments[..., :6] *= unknowns.precision[:, None, None, None]
-        middles = np.stack(np.indices(moments.shape[1:3]), axis=-1).reshape(-1, 2) * BLOCK + (BLOCK - 1) / 2
+        middles = np.indices(moments.shape[1:3]).reshape(2, -1).T * BLOCK + (BLOCK - 1) / 2
         points = project(frame.motion, np.concatenate([project(grid, middles) for grid in seen.grids]))
         motion = refined_motion(frame.motion, moments.reshape(-1, 7), points, self.start.size, patches.pixel, bending)
         self.frames[index] = replace(frame, motion=motion)
         seen.warp = patches.warp(self.frames[index], seen.grids)
         self.estimate.refresh(unknowns)
-        return float(np.abs(project(motion, patches.centres) - project(frame.motion, patches.centres)).mean() / patches.pixel)
+        return float(
+            np.abs(project(motion, patches.centres) - project(frame.motion, patches.centres)).mean() / patches.pixel
+        )

@@ -14,10 +14,9 @@ from .probes import Misses, Probe
 
 BLOCK = 6
 LEVEL_BINS = 6
-QUIET = 0.25  # the share of blocks taken to hold no texture
-QUIET_BIAS = 0.7  # what that quantile of a block's variance is in pure noise
+QUIET, QUIET_BIAS = 0.25, 0.7  # the share of blocks taken to hold no texture, and that quantile in pure noise
 SURVEY_SIDE = 384
-MOST_OPTIMISM = 3.0
+MOST_OPTIMISM = 3.0  # beyond it, held-out samples miss for want of neighbours and not for noise
 USUAL, CAPPED_MEAN = 0.9, 0.834  # the quantile at which squared residuals are capped, and the bias that leaves
 LEAST_NOISE = 1e-3  # of the scene's brightness: the model itself is no more exact
 
@@ -92,7 +91,9 @@ def _binned(levels: np.ndarray, squares: np.ndarray, quantile: float | None) -> 
     if not len(levels):
         return np.zeros(1), np.zeros(1)
     bins = np.array_split(np.argsort(levels), min(LEVEL_BINS, len(levels)))
-    variances = [_trimmed_mean(squares[each]) if quantile is None else np.quantile(squares[each], quantile) for each in bins]
+    variances = [
+        _trimmed_mean(squares[each]) if quantile is None else np.quantile(squares[each], quantile) for each in bins
+    ]
     return np.array([levels[each].mean() for each in bins], float).clip(0), np.array(variances, float)
 
 

@@ -21,17 +21,18 @@ from .prior import Lightness, denoise
 # These were tuned together, on shaken, still and mosaic bursts at scales 1 to 4.
 ROUNDS = 12
 PRIOR_WEIGHT = 3.0  # the shrinkage's noise variance times ρ
-PENALTY = 0.03  # ρ in rich detail, relative to the data's weight at frequency 0
-FLAT = 20.0  # ρ doubles where the squared gradient is down to this many noise variances
+PENALTY = 0.02  # ρ in rich detail, relative to the data's weight at frequency 0
+FLAT = 32.0  # ρ doubles where the squared gradient is down to this many noise variances
 FIRMEST = 60.0  # and grows by at most this factor
-STIFFNESS = 1.3e-3  # μ relative to ρ at scale 1; it grows with the cube of the scale
+STIFFNESS = 7e-4  # μ relative to ρ at scale 1; it grows with the cube of the scale
 ACTIVITY_BLUR = 2.0
 # The prior is not convex. It starts too strong and relaxes, so that noise is never mistaken for detail.
-FIRST_STRENGTH = 20.0
-FIRST_STIFFNESS = 180.0
+FIRST_STRENGTH = 12.0
+FIRST_STIFFNESS = 450.0
 FIRST_PENALTY = 0.5
 RELAXING_SHARE = 0.7
-REWEIGHTED = (0.55, 0.8)  # when, as shares of the rounds, misfitting samples are distrusted
+ROUGH_SHARE = 0.6  # of the rounds, in which the prior hides the errors of a rough H
+REWEIGHTED = (0.67, 0.84)  # when, as shares of the rounds, misfitting samples are distrusted
 
 FIRST_BLUR = 0.7  # of the distance between samples of one colour
 LEAST_CERTAINTY = 0.1  # of the median, where no frame sees the scene
@@ -57,6 +58,9 @@ def solve(evidence: Evidence, rounds: int = ROUNDS) -> Solution:
     dual, last_firmness = np.zeros_like(scene), np.ones_like(noise)
     for turn in range(rounds):
         stop_if_abandoned()
+        if turn == int(ROUGH_SHARE * rounds) and not evidence.imaging.exact:
+            evidence.make_exact()
+            data.restart()
         if turn in {int(share * rounds) for share in REWEIGHTED}:
             data.distrust_misfits()
         early = max(0.0, 1 - turn / (RELAXING_SHARE * rounds))

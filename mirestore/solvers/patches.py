@@ -18,9 +18,9 @@ from ..operators.poses import CUBIC_REACH
 from ..operators.sensor import block_centre
 from ..operators.warp import project, rescaling, spline_prefilter
 from ..runtime import parallel_map
+from .texture import textured_squares
 
 FULL_BUDGET_FRAMES = 4  # more frames say more of each pixel, and make do with fewer pixels
-PROBES, PROBE_SIDE = 4, 72
 FEWEST_PATCHES = 6
 SMALLEST_PATCH = 48
 LARGEST_PATCH = 112  # latent pixels, unless long kernels need more
@@ -81,7 +81,9 @@ class Patches:
         The spectrum whose mean, weighted by a kernel's own, is ‖h‖²: the energy of a latent difference's footprint.
     """
 
-    def __init__(self, luminance: Luminance, model: ForwardModel, pixel: float, budget: float, guide: Luminance) -> None:
+    def __init__(
+        self, luminance: Luminance, model: ForwardModel, pixel: float, budget: float, guide: Luminance
+    ) -> None:
         self.zoom = max(1, round(1 / pixel))
         self.frames = model.used
         optics, offset = _optics(luminance, model, pixel)
@@ -94,7 +96,9 @@ class Patches:
         budget *= min(1, np.sqrt(FULL_BUDGET_FRAMES / len(self.frames)))
         assert model.reference is not None
         self.reference = self.frames.index(model.reference)
-        corners = _choose(guide, model.reference, self.length * self.step, max(FEWEST_PATCHES, budget / side**2))
+        corners = textured_squares(
+            guide, model.reference, self.length * self.step, max(FEWEST_PATCHES, budget / side**2)
+        )
         corners = luminance.snapped(corners, self.step)
         self.centres = corners + (self.length * self.step - 1) / 2
         self.jacobians = model.camera.jacobians(self.centres) / self.pixel
@@ -154,7 +158,8 @@ class Patches:
     def _observe(self, luminance: Luminance, frame: FrameModel, index: int, clear: np.ndarray) -> Observation:
         wanted = project(np.linalg.inv(frame.motion), self.centres) - (self.length * self.step - 1) / 2
         corners = luminance.snapped(wanted, self.step)
-        values, clipped = np.moveaxis([luminance.patch(index, at, self.length, self.step) for at in corners], 3, 0)
+        squares = np.array([luminance.patch(index, at, self.length, self.step) for at in corners])
+        values, clipped = squares[..., 0], squares[..., 1]
         grids = np.array([rescaling(self.step, corner) for corner in corners])
         warp = self.warp(frame, grids)
         rows, columns = np.moveaxis(np.rint(warp.positions).astype(int).clip(0, self.shape[0] - 1), 1, 0)
@@ -196,37 +201,3 @@ def _dimensions(model: ForwardModel, pixel: float, zoom: int, optics_radius: int
     margins = 2 * (radius + optics_radius)
     side = fft.fast_length(int(np.ceil(wanted)) + margins)
     return int(min(side - margins, max(wanted, extent.min())) // zoom), radius, side
-
-
-def textured_regions(luminance: Luminance, model: ForwardModel) -> list[tuple[slice, slice]]:
-    """A few small regions with much detail, in output pixels."""
-    assert model.reference is not None
-    width = min(int(PROBE_SIDE / np.sqrt(model.scale)), *model.size)
-    corners = _choose(luminance, model.reference, width, PROBES).astype(int) * model.scale
-    return [(slice(top, top + width * model.scale), slice(left, left + width * model.scale)) for top, left in corners]
-
-
-def _choose(luminance: Luminance, reference: int, width: float, most: float) -> np.ndarray:
-    """The corners of at most `most` squares `width` input pixels wide: the best textured of each district."""
-    size = np.array(luminance.size)
-    counts = np.maximum(1, np.ceil(size / width - 0.15)).astype(int)
-    starts = [np.linspace(0, max(0, length - width), count) for length, count in zip(size, counts, strict=True)]
-    corners = np.stack(np.meshgrid(*starts, indexing="ij"), axis=-1).reshape(-1, 2)
-    if len(corners) <= most:
-        return corners
-    # The weaker direction of the structure tensor: stripes say nothing of blur along them.
-    root = np.sqrt(luminance.overviews[reference].clip(0))
-    down, across = (np.nan_to_num(cv2.Sobel(root, -1, dx, 1 - dx)) for dx in (0, 1))
-    a, b, c = (
-        cv2.resize(product, tuple(counts[::-1]), interpolation=cv2.INTER_AREA).ravel()
-        for product in (down * down, down * across, across * across)
-    )
-    texture = a + c - np.hypot(a - c, 2 * b)
-    districts = np.clip(np.rint(np.sqrt(most / 2 * size / size[::-1])), 1, counts)
-    district = np.floor((corners + width / 2) / size.clip(width + 1) * districts) @ [districts[1], 1]
-    order = np.argsort(-texture, kind="stable")
-    ranks = np.zeros(len(order))
-    for label in np.unique(district):
-        members = order[district[order] == label]
-        ranks[members] = np.arange(len(members))
-    return corners[np.sort(np.argsort(-texture / 3.0 ** ranks.clip(0, 20), kind="stable")[: int(most)])]

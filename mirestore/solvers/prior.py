@@ -7,12 +7,12 @@ import cv2
 import numpy as np
 from scipy.fft import dct
 
-from ._shrinkage import SIDE, shrink_blocks
+from ._shrinkage import SIDE, mix_channels, shrink_blocks
 
 TOE = 0.05  # of the scene's brightness; below it the root turns linear, so that noise in the black is not magnified
 CHROMA = 3.0  # differences between channels hold less detail than their mean, and are shrunk this much harder
 COARSEST_SHARE = 0.25  # shrinkage at the lowest frequency; it grows with frequency, as natural spectra fall
-OCTAVES = 2
+OCTAVES = 2  # a third gains nothing
 COARSE_NOISE = 0.1  # what is left of the variance at half the resolution
 SPARSENESS = 8  # one block in this many is shrunk in a round; denser gains under 0.05 dB
 
@@ -42,12 +42,12 @@ def denoise(image: np.ndarray, noise: np.ndarray, turn: int) -> np.ndarray:
 
     Each `turn` takes other blocks.
     """
-    channels, rows, columns = image.shape
+    channels = len(image)
     opponent = dct(np.eye(channels, dtype=np.float32), norm="ortho", axis=0)
     by_frequency = COARSEST_SHARE + (1 - COARSEST_SHARE) * np.hypot(*np.indices((SIDE, SIDE))).ravel() / 5
     factors = np.outer([1] + [CHROMA] * (channels - 1), by_frequency).astype(np.float32)
-    shrunk = _shrink(np.einsum("ij,jrc->irc", opponent, image, order="C"), noise, factors, turn, OCTAVES)
-    return np.einsum("ji,jrc->irc", opponent, shrunk, order="C")
+    shrunk = _shrink(mix_channels(opponent, image), noise, factors, turn, OCTAVES)
+    return mix_channels(opponent.T.copy(), shrunk)
 
 
 def _shrink(planes: np.ndarray, noise: np.ndarray, factors: np.ndarray, turn: int, octaves: int) -> np.ndarray:

@@ -6,11 +6,14 @@ import numpy as np
 
 from ..burst import Burst
 from ..model import ForwardModel
+from ..motion.luminance import Luminance
 from ..runtime import parallel_map
 from .evidence import Evidence
 from .lamps import separate_lamps
 from .nonblind import solve
+from .texture import textured_squares
 
+PROBES, PROBE_SIDE = 4, 72  # input pixels at scale 1; fewer at larger scales
 HELD_EVERY = 11
 HELD_BLOCK = 4  # whole blocks of one frame, since a camera's processing ties each sample to its neighbours
 ROUNDS = 7
@@ -30,6 +33,14 @@ class Misses(NamedTuple):
 class Probe(NamedTuple):
     scene: np.ndarray  # light over the region
     misses: list[Misses]  # for each used frame
+
+
+def probe_regions(luminance: Luminance, model: ForwardModel) -> list[tuple[slice, slice]]:
+    """A few small regions with much detail, in output pixels."""
+    assert model.reference is not None
+    width = min(int(PROBE_SIDE / np.sqrt(model.scale)), *model.size)
+    corners = textured_squares(luminance, model.reference, width, PROBES).astype(int) * model.scale
+    return [(slice(top, top + width * model.scale), slice(left, left + width * model.scale)) for top, left in corners]
 
 
 def probe(burst: Burst, model: ForwardModel, regions: list[tuple[slice, slice]]) -> list[Probe]:

@@ -25,7 +25,9 @@ def reconstruct(burst: Burst, model: ForwardModel, advance: Callable[[float], No
     counts = [int(np.ceil(length / max(TILE, TILE_PER_REACH * reach))) for length in size]
     if counts == [1, 1] and max(size) > TILE / 2:  # for a second core; never by `workers`, which must not matter
         counts[int(np.argmax(size))] = 2
-    spans = (pairwise(np.linspace(0, length, count + 1).astype(int)) for length, count in zip(size, counts, strict=True))
+    spans = (
+        pairwise(np.linspace(0, length, count + 1).astype(int)) for length, count in zip(size, counts, strict=True)
+    )
     tiles = list(product(*spans))
     context = CONTEXT + int(CONTEXT_PER_REACH * reach) + model.scale
 

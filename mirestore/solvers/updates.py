@@ -109,7 +109,9 @@ def update_image(estimate: Estimate, rounds: int = ADMM_ROUNDS) -> None:
     images, spectra, expected = estimate.images.copy(), estimate.spectra.copy(), np.empty(len(patches))
 
     def solve(part: slice) -> None:
-        curvature = sum(frame.power[part] * per_patch(frame.precision[part]) for frame in frames) * patches.difference_power
+        curvature = (
+            sum(frame.power[part] * per_patch(frame.precision[part]) for frame in frames) * patches.difference_power
+        )
         curvature[:, 0, 0] = penalty[part, 0, 0]  # differences do not see the mean, so it stays
         inverse = 1 / (curvature + penalty[part] * patches.difference_power)
         start = estimate.spectra[part]
@@ -185,7 +187,9 @@ def update_weights(
     candidates, slope = candidates.keeping(chosen), slope[chosen]
     hessians = correlations[0] * per_patch(precision) + correlations[1] * per_patch(precision * spread)
     gram = pose_gram(candidates.nodes, patches.jacobians * candidates.spacing, hessians)
-    direction = minimise_on_simplex(gram, overshoot * slope, candidates.weights, SIMPLEX_ITERATIONS) - candidates.weights
+    direction = (
+        minimise_on_simplex(gram, overshoot * slope, candidates.weights, SIMPLEX_ITERATIONS) - candidates.weights
+    )
 
     change = patches.transfer(candidates.poses, direction)
     effect = patches.predict(frame.observation, estimate.through_lens, change)
