@@ -128,13 +128,12 @@ def markdown(title: str, table: Table) -> str:
 
 
 def draw_kernels(kernels: dict[str, dict[str, np.ndarray]]) -> Figure:
-    """A row for each lens, on one grey scale: the true kernel beside the learned ones."""
-    figure = Figure(figsize=(7.5, 7.5), layout="constrained")
+    """A row for each lens: the true kernel beside the learned ones, each scaled to its own peak."""
+    figure = Figure(figsize=(7.5, 8.2), layout="constrained")
     for panels, (lens, versions) in zip(figure.subplots(len(kernels), 3), kernels.items(), strict=True):
-        brightest = max(kernel.max() for kernel in versions.values())
         for panel, (name, kernel) in zip(panels, versions.items(), strict=True):
-            panel.imshow(np.pad(kernel, max(0, DRAWN_SIDE - len(kernel)) // 2), cmap="magma", vmin=0, vmax=brightest)
-            panel.set(xticks=[], yticks=[], xlabel=name)
+            panel.imshow(np.pad(kernel, max(0, DRAWN_SIDE - len(kernel)) // 2), cmap="magma", vmin=0)
+            panel.set(xticks=[], yticks=[], xlabel=f"{name}\npeak {kernel.max():.2f}")
         panels[0].set_ylabel(lens)
     return figure
 

@@ -11,6 +11,7 @@ It writes the network and the lens. The simulated bursts' truths are thrown away
 import argparse
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -41,9 +42,9 @@ def write_bursts(folder: Path, photos: tuple[str, ...], size: tuple[int, int] | 
             mirestore.write(folder / name / f"{index}.png", frame)
 
 
-def learn(folder: Path, steps: int, max_blur: float | None) -> tuple[BurstNetwork, np.ndarray]:
+def learn(folder: Path, steps: int, **known: Any) -> tuple[BurstNetwork, np.ndarray]:
     # The lens is left out of each burst's fit, since it is to be learned from all of them.
-    crops = BurstCrops.from_folder(folder, size=32, scale=SCALE, max_blur=max_blur, lens=np.ones((1, 1)))
+    crops = BurstCrops.from_folder(folder, size=32, scale=SCALE, lens=np.ones((1, 1)), **known)
     network, loss = BurstNetwork(SCALE), LensLearningLoss(crops)
     history = train(network, loss, random_batches(crops, steps))
     first, *_, last = (part.mean() for part in np.array_split(history, min(10, steps)))
@@ -68,17 +69,17 @@ def main() -> None:
     parser.add_argument("--output", type=Path, default=Path("results/example"))
     parser.add_argument("--quick", action="store_true", help="a few steps on a few small bursts, to see that it runs")
     options = parser.parse_args()
-    steps, photos, size = (40, PHOTOS[:2], (48, 48)) if options.quick else (2000, PHOTOS, None)
+    steps, photos, size = (40, PHOTOS[:2], (48, 48)) if options.quick else (1000, PHOTOS, None)
     options.output.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(0)
     torch.set_num_threads(1)  # these tensors are too small to share out
 
     if options.folder:
-        network, lens = learn(options.folder, steps, max_blur=None)
+        network, lens = learn(options.folder, steps)
     else:
         with tempfile.TemporaryDirectory() as folder:
             write_bursts(Path(folder), photos, size)
-            network, lens = learn(Path(folder), steps, max_blur=0)
+            network, lens = learn(Path(folder), steps, max_blur=0, encoding="srgb")
         check_on_a_new_photo(network, lens, size)
     network.save(options.output / "network.npz")
     np.save(options.output / "lens.npy", lens)

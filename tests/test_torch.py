@@ -1,8 +1,10 @@
 """The PyTorch loss against the NumPy one, its gradients, the dataset, and training."""
 
+import runpy
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -242,3 +244,10 @@ def test_a_saved_network_gives_the_same_image(tmp_path):
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(InputError, match="is damaged"):
         mt.BurstNetwork.load(path)
+
+
+def test_the_training_example_writes_a_network_and_a_lens(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["example", "--quick", "--output", str(tmp_path)])
+    runpy.run_path(str(Path(__file__).parent.parent / "examples" / "train_self_supervised.py"), run_name="__main__")
+    assert mt.BurstNetwork.load(tmp_path / "network.npz").last.weight.any()
+    assert np.load(tmp_path / "lens.npy").sum() == pytest.approx(1)
