@@ -12,7 +12,7 @@ from .errors import InputError
 from .frame_model import FrameModel
 from .imaging import Imaging
 from .mosaic import shift_pattern
-from .operators import Camera
+from .operators import Camera, Shake
 from .operators.warp import rescaling
 from .response import Response, channels_first, channels_last
 
@@ -163,6 +163,10 @@ class ForwardModel:
         chosen = [range(len(self))[index] for index in frames]
         reference = chosen.index(self.reference) if self.reference in chosen else None
         return replace(self, frames=tuple(self.frames[index] for index in chosen), reference=reference)
+
+    def at_rest(self) -> "ForwardModel":
+        """The same model with no shake in any frame."""
+        return replace(self, frames=tuple(replace(frame, shake=Shake()) for frame in self.frames))
 
     def window(self, rows: slice, columns: slice) -> "ForwardModel":
         """The model of every frame cropped to `[rows, columns]`, in input pixels."""

@@ -61,7 +61,7 @@ def with_flow_and_masks(luminance: Luminance, model: ForwardModel) -> ForwardMod
         ours, ours_known = _as_if_shaken(aligned, model, model.frames[first].shake, luminance.reduction)
         theirs, theirs_known = _as_if_shaken(reference, model, frame.shake, luminance.reduction)
         leeway = 1 + SHAKE_LEEWAY * extents[[index, first]].mean() / luminance.reduction
-        flow, rejected = _explain(ours, theirs, ours_known & theirs_known & clear, leeway)
+        flow, rejected = _explain(ours, theirs, ours_known & theirs_known, clear, leeway)
 
         def over_frame(values: np.ndarray) -> CoarseMap:
             flags, size = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, values.shape[1::-1]
@@ -91,10 +91,11 @@ def _as_if_shaken(light: np.ndarray, model: ForwardModel, shake: Shake, pixel: i
 
 
 def _explain(
-    ours: np.ndarray, theirs: np.ndarray, known: np.ndarray, leeway: float
+    ours: np.ndarray, theirs: np.ndarray, seen: np.ndarray, clear: np.ndarray, leeway: float
 ) -> tuple[np.ndarray | None, np.ndarray]:
     """The (rows, columns, 2) flow from our pixels to theirs, if any is needed, and the pixels that still disagree."""
-    known = cv2.erode(known.astype(np.uint8), np.ones((3, 3), np.uint8)).astype(np.float32)
+    unseen = _dilated(~seen, 1)
+    known = (clear & ~unseen).astype(np.float32)
     coverage = _smooth(_smooth(known, LOW_PASS) ** 2, WINDOW).clip(0.1)
 
     def mismatch(other: np.ndarray) -> np.ndarray:
@@ -120,7 +121,7 @@ def _explain(
     excess = left / (noise + leeway * MASK_SLIP**2 * slope + FAINTEST**2)
     rejected = _dilated(_adjoining(excess > np.where(needed, 1, GROSS), excess > 1), 1)
     # Nothing can be checked at the border, and what moves beside it probably crosses it.
-    rejected |= (known == 0) & _dilated(rejected | needed, BORDER)
+    rejected |= unseen & _dilated(rejected | needed, BORDER)
     return flow, rejected
 
 

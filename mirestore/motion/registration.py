@@ -46,6 +46,7 @@ def register(luminance: Luminance, frame: int, reference: int) -> Registration:
             if 1 - bent_score < PERSPECTIVE_GAIN * (1 - score):
                 guess, score = bent, bent_score
         motion, likeness = to_frame @ guess @ np.linalg.inv(to_frame), max(likeness, score)
+        likeness = max(likeness, _usual_correlation(moving, resample(fixed, guess)))
     return Registration(motion / motion[2, 2], likeness)
 
 
@@ -112,6 +113,14 @@ def _detail(light: np.ndarray) -> np.ndarray:
     root = np.sqrt(filled(light).clip(0))
     detail = cv2.GaussianBlur(root, (0, 0), 0.8) - cv2.GaussianBlur(root, (0, 0), np.sqrt(root.size) / 10)
     return detail / max(float(detail.std()), 1e-4 * float(root.mean()), 1e-20)
+
+
+def _usual_correlation(first: np.ndarray, second: np.ndarray) -> float:
+    """The median over a 4×4 grid of the correlation, which a large thing in motion does not spoil."""
+    first, second = np.where(np.isnan(second), np.float32(0), first), np.nan_to_num(second)
+    products = first * second, first * first, second * second
+    both, ours, theirs = (cv2.resize(product, (4, 4), interpolation=cv2.INTER_AREA) for product in products)
+    return float(np.median(both / np.sqrt(ours * theirs + 1e-12)))
 
 
 def _search(moving: np.ndarray, fixed: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from ..operators.warp import project, rescaling
 
 BLOCK = 8  # samples along a side of the blocks within which a correction is taken as one shift
 OUTLIER = 3  # a block with this many times the usual misfit counts half
+LOUDEST = 10.0  # no block counts for more usual ones than this, so that a vivid thing in motion is outvoted
 LEAST_BENDING = 2.5e-4  # zoom, shear or perspective that any burst may have, as a share of the picture
 BENDING_SHARE = 0.6  # of what a burst seems to have; the rest is taken for noise, so that noisy frames stay rigid
 
@@ -40,6 +41,7 @@ def refined_motion(
     aa, ab, bb, ar, br, rr, count = moments[seen].T
     variance = np.median(rr / count) + 1e-12
     trust = 1 / (1 + (rr / count / (OUTLIER * variance)) ** 2) / variance
+    trust /= 1 + (aa + bb) / (LOUDEST * np.median(aa + bb) + 1e-30)
     normal = np.einsum("ipn,iqn->pq", fields, np.einsum("ijn,jqn->iqn", trust * np.array([[aa, ab], [ab, bb]]), fields))
     prior = np.array([0, 0, 0, 1, 1, 1, 1, 1]) / bending**2
     pull = np.einsum("ipn,in->p", fields, trust * np.array([ar, br]))

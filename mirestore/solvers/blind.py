@@ -6,12 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from ..model import ForwardModel
-from ..motion.luminance import Luminance, filled
+from ..motion.luminance import Luminance
 from ..operators import Shake
 from .alignment import focal_length
 from .level import Level, Stage
-from .sharpness import edge_variances
-from .texture import textured_squares
+from .lone import looks_sharp, shows_its_shake
 
 COARSEST_SIDE = 40  # pixels across the picture at the first level, where a shake of a tenth of it is still small
 RATIO = 2**0.5
@@ -28,16 +27,15 @@ MANY_POSES = 100  # a longer or broader path has a coarser lattice, which bounds
 
 # Extents in input pixels below which a shake is taken for none.
 STILL = 0.3
-LONE_STILL = 1.5  # a cartoon finds about a pixel of blur in any photograph
+ALL_STILL = 0.6  # if no frame has more, it is the lens, or things that move
 ALIKE_STILL = 3.0  # the prior finds the same blur in every frame of a soft scene; a hand never repeats itself
 ALIKE = 0.1
-SHARP_VARIANCE = 0.33  # a lone frame with edges this narrow in most directions was not shaken
 
 
 def search(luminance: Luminance, model: ForwardModel, reach: float, advance: Callable[[float], None]) -> ForwardModel:
     """Find each frame's shake, of at most `reach` input pixels, and its motion, down to the frames' own resolution."""
     lone = len(model.used) == 1
-    if lone and (not reach or _looks_sharp(luminance, model.used[0])):
+    if lone and (not reach or looks_sharp(luminance, model.used[0])):
         return model
     budget, iterations = (FINAL_BUDGET, LONE_ITERATIONS) if lone else (SEARCH_BUDGET, SEARCH_ITERATIONS)
     # The z‖h‖² term keeps kernels from shrinking to a point, but adds a blur common to all, which rings. The more
@@ -58,11 +56,10 @@ def search(luminance: Luminance, model: ForwardModel, reach: float, advance: Cal
 def refine(luminance: Luminance, model: ForwardModel, reach: float) -> ForwardModel:
     """Fit finer poses and the last of the motion. Above scale 1, x is twice as fine as the frames, and is sampled."""
     if len(model.used) == 1:
-        return _without_faint_shakes(model, LONE_STILL)
+        return model if shows_its_shake(luminance, model) else model.at_rest()
     if not np.isfinite(model.camera.focal_length):
         model = replace(model, camera=replace(model.camera, focal_length=focal_length(model)))
-    if model.shake_extents.max() < (ALIKE_STILL if _shakes_alike(model) else STILL):
-        model = _without_faint_shakes(model, np.inf)
+    model = _without_faint_shakes(model)
     pixel = finest_pixel(model)
     poses = np.mean([len(model.frames[index].shake.weights) for index in model.used])
     node = min(1.0, FINEST_NODE * max(1, poses / MANY_POSES) ** 0.5)
@@ -74,9 +71,11 @@ def finest_pixel(model: ForwardModel) -> float:
     return 0.5 if model.scale > 1 else 1.0
 
 
-def _without_faint_shakes(model: ForwardModel, faintest: float = STILL) -> ForwardModel:
+def _without_faint_shakes(model: ForwardModel) -> ForwardModel:
+    if model.shake_extents.max() < (ALIKE_STILL if _shakes_alike(model) else ALL_STILL):
+        return model.at_rest()
     frames = (
-        replace(frame, shake=Shake()) if extent < faintest else frame
+        replace(frame, shake=Shake()) if extent < STILL else frame
         for frame, extent in zip(model.frames, model.shake_extents, strict=True)
     )
     return replace(model, frames=tuple(frames))
@@ -87,10 +86,3 @@ def _shakes_alike(model: ForwardModel) -> bool:
     shakes = [model.frames[index].shake for index in model.used]
     moments = np.array([(shake.weights * shake.poses[:, :2].T) @ shake.poses[:, :2] for shake in shakes])
     return bool(np.abs(moments - moments.mean(axis=0)).max() <= ALIKE * np.trace(moments.mean(axis=0)))
-
-
-def _looks_sharp(luminance: Luminance, frame: int) -> bool:
-    side = min(256, *luminance.size)
-    corners = luminance.snapped(textured_squares(luminance, frame, side, 4), 1)
-    variances = edge_variances([filled(luminance.patch(frame, at, side, 1)[..., 0]) for at in corners])
-    return variances is not None and np.median(variances) < SHARP_VARIANCE

@@ -8,7 +8,6 @@ import numpy as np
 from ..errors import RestorationWarning
 from ..model import ForwardModel
 from ..motion.luminance import Luminance
-from ..operators import Shake
 from .lens import estimate_lens
 from .noise import coherence, with_residual_noise, with_rough_noise
 from .probes import held_out_error, probe, probe_regions
@@ -36,12 +35,11 @@ def calibrated(luminance: Luminance, model: ForwardModel, lens: np.ndarray | Non
     )
     probes = probe(burst, model, regions)
     if model.reach and len(model.used) > 1:
-        at_rest = replace(model, frames=tuple(replace(frame, shake=Shake()) for frame in model.frames))
-        rival = probe(burst, at_rest, regions)
+        rival = probe(burst, model.at_rest(), regions)
         if held_out_error(probes) > WORTHWHILE * held_out_error(rival):
             if np.median(model.shake_extents[model.used]) > NOTABLE_EXTENT:
                 warnings.warn(SHAKE_FAILED, RestorationWarning, stacklevel=4)
-            model, probes = at_rest, rival
+            model, probes = model.at_rest(), rival
 
     alike = coherence(probes)
     model = replace(with_residual_noise(model, probes), smoothing=WHITE_SMOOTHING * min(alike, MOST_COHERENCE) ** 0.5)

@@ -1,19 +1,22 @@
-"""The lens kernel K of one burst: a Gaussian, from how soft the sharpest edges of the scene come out without one.
+"""The lens kernel K of one burst: a Gaussian, from how soft the scene comes out without one.
 
-No held-out frame can tell K from a softer scene, so this rests on a prior: a picture has some edges that are steps.
-It errs on the narrow side, since a lens that is too wide rings, and one too narrow only leaves the picture soft.
+No held-out frame can tell K from a softer scene, so this rests on a prior: sharp photographs have much the same
+spectrum, and some edges that are steps. It errs on the narrow side, since a lens that is too wide rings,
+and one too narrow only leaves the picture soft.
 """
 
 import numpy as np
 
 from ..model import ForwardModel
-from .sharpness import edge_variances
+from .sharpness import edge_variances, spectral_variances
 
-UNDERSTATEMENT = 1.2  # the prior steepens edges, and the low quantile of a noisy measure is low
+SOFTNESS = 0.03  # variance in input pixels that is left to the scene and the prior; twice that for mosaics
+UNDERSTATEMENT = 1.6  # how much wider than its sharpest edges a blur may be: the prior steepens them
 APERTURE = 0.16  # the least variance, in input pixels, of frames that were binned or demosaicked
 SLIGHT_SHAKE = 0.5  # input pixels
+FEWEST_VIEWS = 3
 WIDEST = 0.7  # standard deviation in input pixels
-NARROWEST_VARIANCE = 0.2  # in output pixels; sharp scenes differ among themselves by as much
+NARROWEST_VARIANCE = 0.15  # in output pixels; sharp scenes differ among themselves by as much
 
 
 def estimate_lens(scenes: list[np.ndarray], model: ForwardModel) -> np.ndarray:
@@ -25,10 +28,15 @@ def estimate_lens(scenes: list[np.ndarray], model: ForwardModel) -> np.ndarray:
     scale = model.scale
     if scale == 1 or np.median(model.shake_extents[model.used]) > SLIGHT_SHAKE:
         return np.ones((1, 1))
-    variances = edge_variances([scene.mean(axis=0) for scene in scenes], scale)
-    covariance = np.zeros((2, 2))
-    if variances is not None:
-        down, falling, across, rising = UNDERSTATEMENT * variances
+    pictures, covariance = [scene.mean(axis=0) for scene in scenes], np.zeros((2, 2))
+    # With hardly any shift between frames, the softness is that of interpolation.
+    views = len(np.unique(model.motion[model.used, :2, 2].round(1), axis=0))
+    if views >= FEWEST_VIEWS and (edges := edge_variances(pictures, scale)) is not None:
+        softness = SOFTNESS * scale**2 * (1 if model.cfa is None else 2)
+        variances = spectral_variances(pictures, scale) - softness
+        # A smooth texture has a steep spectrum of its own, but then its edges are sharp.
+        variances *= np.clip(UNDERSTATEMENT * edges.mean() / max(variances.mean(), 1e-9), 0, 1)
+        down, falling, across, rising = variances
         mean, stretch, shear = (down + falling + across + rising) / 4, (down - across) / 2, (falling - rising) / 2
         covariance = np.array([[mean + stretch, shear], [shear, mean - stretch]])
     values, axes = np.linalg.eigh(covariance)

@@ -33,7 +33,7 @@ ROLL_COST = 0.002
 LONE_ROLL_COST = 0.02
 EDGE_PRICE = 0.025  # relative to the frame's variance
 EDGE_PRICE_POWER = 1.3  # coarser levels keep fewer edges
-EDGE_PRICE_DECAY = 0.95  # as the kernel improves, fainter edges can be trusted
+EDGE_PRICE_DECAY = 0.88  # as the kernel improves, fainter edges can be trusted
 
 
 @dataclass(frozen=True)

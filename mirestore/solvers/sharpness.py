@@ -1,7 +1,9 @@
-"""How sharp a picture is in each direction, judged by its sharpest step edges."""
+"""How blurred a picture is in each direction, judged by its sharpest edges and by its spectrum."""
 
 import numpy as np
 from scipy import ndimage
+
+from ..operators import Differences, fft
 
 SHARPEST = 0.1  # the quantile of edge widths that is taken for the blur alone
 STRONG = 0.8  # the quantile of gradient above which edges are measured
@@ -9,6 +11,8 @@ DIRECTIONS = np.arange(4) * np.pi / 4  # down, down and right, right, up and rig
 FEWEST_EDGES = 15
 STEP_VARIANCE = -0.15  # what is measured in photographs that are sharp to the pixel
 MOST_UNEVEN = 0.7  # a direction that seems softer than the whole by more than this may simply lack sharp edges
+SPECTRAL_SLOPE = 2.6  # the power of sharp photographs falls with about this power of frequency
+LOW_BAND, HIGH_BAND = (0.3, 0.7), (1.1, 1.6)  # radians a pixel at scale 2, where a burst resolves both
 
 
 def edge_variances(pictures: list[np.ndarray], scale: int = 1) -> np.ndarray | None:
@@ -23,6 +27,59 @@ def edge_variances(pictures: list[np.ndarray], scale: int = 1) -> np.ndarray | N
     facing = [variances[np.abs(np.sin(angles - direction)) < np.sin(np.pi / 7)] for direction in DIRECTIONS]
     sharpest = [np.quantile(some, SHARPEST) if len(some) >= FEWEST_EDGES else pooled for some in facing]
     return np.minimum(sharpest, pooled + MOST_UNEVEN) - STEP_VARIANCE
+
+
+def spectral_variances(pictures: list[np.ndarray], scale: int) -> np.ndarray:
+    """The same from how much faster than a sharp photograph's the spectrum falls: a blur v takes exp(−v ω²) of it.
+
+    The pictures have one shape.
+    """
+    rows, columns = fft.frequencies(pictures[0].shape)
+    radius, angle = np.hypot(rows, columns), np.arctan2(columns, rows)
+    power = _power([np.sqrt(picture.clip(0)) for picture in pictures])
+    excess = np.log(power * radius**SPECTRAL_SLOPE + 1e-30)
+    bands = [
+        (radius * np.sqrt(scale / 2) > low) & (radius * np.sqrt(scale / 2) < high)
+        for low, high in (LOW_BAND, HIGH_BAND)
+    ]
+    variances = []
+    for direction in DIRECTIONS:
+        low, high = (band & (np.abs(np.sin(angle - direction)) < np.sin(np.pi / 7)) for band in bands)
+        variances.append(
+            (excess[low].mean() - excess[high].mean()) / (np.mean(radius[high] ** 2) - np.mean(radius[low] ** 2))
+        )
+    return np.array(variances)
+
+
+def kernel_presence(picture: np.ndarray, kernel: np.ndarray) -> float:
+    """How much of the ripple in a kernel's spectrum shows in a picture's: about 1 if it blurred it, 0 if not.
+
+    It is a regression of log power on the kernel's, beside smooth terms for all that a scene may have of its own.
+    """
+    rows, columns = fft.frequencies(picture.shape)
+    band = (np.hypot(rows, columns) > 0.1) & (np.hypot(rows, columns) < 1.4)
+    level, angle = np.log(np.hypot(rows, columns)[band]), np.arctan2(columns, rows)[band]
+    ripple = np.log(np.abs(fft.kernel_spectra(kernel, picture.shape))[band] ** 2 + 2e-3)
+    turns = [wave(order * angle) for order in (2, 4) for wave in (np.cos, np.sin)]
+    terms = [
+        ripple,
+        np.ones_like(level),
+        level,
+        level**2,
+        np.exp(2 * level),
+        *turns,
+        level * turns[0],
+        level * turns[1],
+    ]
+    return float(np.linalg.lstsq(np.transpose(terms), np.log(_power([picture])[band] + 1e-30))[0][0])
+
+
+def _power(pictures: list[np.ndarray]) -> np.ndarray:
+    """The sum of the windowed power spectra."""
+    window = np.sqrt(np.outer(*(np.hanning(length + 2)[1:-1] for length in pictures[0].shape)))
+    # The Laplacian is divided out again; it keeps the strong low frequencies from leaking into the rest.
+    spectra = fft.rfft2(np.array([window * ndimage.laplace(picture) for picture in pictures]))
+    return np.sum(np.abs(spectra) ** 2, axis=0) / (Differences.power(*fft.frequencies(window.shape)) ** 2 + 1e-9)
 
 
 def _edges(light: np.ndarray, scale: int) -> np.ndarray:
