@@ -18,7 +18,7 @@ from mirestore.evaluation.compare import run_method
 from mirestore.evaluation.datasets import Case
 from mirestore.evaluation.simulation import simulate_with_model
 
-PHOTOS = ("astronaut", "coffee", "chelsea", "immunohistochemistry")  # in scikit-image's wheel
+PHOTOS = ("astronaut", "coffee", "chelsea")  # in scikit-image's wheel
 SIDE = 256  # of a truth, in pixels
 
 
