@@ -5,6 +5,7 @@ share the scene's FFT, and only a frame's own samples are interpolated, which at
 """
 
 from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -57,8 +58,6 @@ class Imaging:
     frames : sequence of int
     region : (slice, slice), optional
         In output pixels; it may reach beyond the picture. By default the whole picture, with whole frames.
-    rough : bool
-        Whether to take fewer cells where that saves much time; `exact` then is False. Nothing else changes.
 
     Attributes
     ----------
@@ -69,46 +68,45 @@ class Imaging:
         The `FilterFlow` of each distinct shake, with the indices of its views. Still frames share one.
     """
 
-    def __init__(
-        self,
-        model: "ForwardModel",
-        frames: Sequence[int],
-        region: tuple[slice, slice] | None = None,
-        rough: bool = False,
-    ) -> None:
-        self.region = region or (slice(0, model.output_size[0]), slice(0, model.output_size[1]))
-        corner = np.array([part.start for part in self.region]) - SPLINE_REACH
+    def __init__(self, model: "ForwardModel", frames: Sequence[int], region: tuple[slice, slice] | None = None) -> None:
+        self.model, self.region = model, region or (slice(0, model.output_size[0]), slice(0, model.output_size[1]))
+        self._corner = np.array([part.start for part in self.region]) - SPLINE_REACH
         rows, columns = (part.stop - part.start + 2 * SPLINE_REACH for part in self.region)
         shakes = [model.frames[index].shake for index in frames]
-        corners = corner + np.array([[0, 0], [0, columns], [rows, 0], [rows, columns]])
-        reach = max(shake.reach(model.jacobians(corners)) for shake in shakes)
-        radius = int(np.ceil(reach)) + CUBIC_REACH
+        corners = self._corner + np.array([[0, 0], [0, columns], [rows, 0], [rows, columns]])
+        self._radius = int(np.ceil(max(shake.reach(model.jacobians(corners)) for shake in shakes))) + CUBIC_REACH
 
         block, offset = block_centre(model.scale)
-        optics = convolve2d(model.lens, block)
-        margin = max(radius - 1, PREFILTER_REACH) + max(optics.shape) // 2
-        spacing, widest = _cell_spacing(model, shakes, corners, margin), max(LARGEST_CELL, 6 * margin)
-        self.exact = not rough or spacing >= min(widest, max(rows, columns)) / 1.3
-        self.cells = Cells((rows, columns), margin, min(widest, spacing * (1 if self.exact else ROUGHNESS)))
-        self.margin = margin + SPLINE_REACH
-        self.shape = (model.channels, *self.cells.source.shape)
-
-        to_light = rescaling(1, offset - corner) @ model.to_output()
+        self._optics = convolve2d(model.lens, block)
+        margin = max(self._radius - 1, PREFILTER_REACH) + max(self._optics.shape) // 2
+        self.margin, self.shape = margin + SPLINE_REACH, (model.channels, rows + 2 * margin, columns + 2 * margin)
+        to_light = rescaling(1, offset - self._corner) @ model.to_output()
         self.views = [_view(model, index, to_light, (rows, columns), whole=region is None) for index in frames]
-        self.prefilter = spline_prefilter(*fft.frequencies(self.cells.tile_shape)).astype(np.float32)
-        common = (fft.kernel_spectra(optics, self.cells.tile_shape) * self.prefilter).astype(np.complex64)
-        jacobians = model.jacobians(self.cells.centres + corner)
+        self._spacing = _cell_spacing(model, shakes, corners, margin)
+        self._lay_out_blurs((rows, columns), margin)
+
+    def rough(self, views: Sequence[int]) -> "Imaging":
+        """A quicker operator on the same scene: of some of the views, and with wider cells."""
+        other = copy(self)
+        other.views, other._spacing = [self.views[index] for index in views], ROUGHNESS * self._spacing
+        other._lay_out_blurs(self.cells.target.shape, self.cells.margin)
+        return other
+
+    def _lay_out_blurs(self, shape: tuple[int, int], margin: int) -> None:
+        self.cells = Cells(shape, margin, min(self._spacing, max(LARGEST_CELL, 6 * margin)))
+        tile, jacobians = self.cells.tile_shape, self.model.jacobians(self.cells.centres + self._corner)
+        self.prefilter = spline_prefilter(*fft.frequencies(tile)).astype(np.float32)
+        common = (fft.kernel_spectra(self._optics, tile) * self.prefilter).astype(np.complex64)
+        shakes = [self.model.frames[view.frame].shake for view in self.views]
         self.blurs: dict[FilterFlow, list[int]] = {}
         if still := [index for index, shake in enumerate(shakes) if shake.still]:
             self.blurs[FilterFlow(self.cells, np.repeat(common[None], len(jacobians), axis=0))] = still
         for index, shake in enumerate(shakes):
             if not shake.still:
-                kernels = PoseBasis(shake.poses, jacobians, radius)(shake.weights.astype(np.float32))
-                self.blurs[FilterFlow(self.cells, common * fft.kernel_spectra(kernels, self.cells.tile_shape))] = [
-                    index
-                ]
+                kernels = PoseBasis(shake.poses, jacobians, self._radius)(shake.weights.astype(np.float32))
+                self.blurs[FilterFlow(self.cells, common * fft.kernel_spectra(kernels, tile))] = [index]
 
-    def light_on_sensors(self, scene: np.ndarray) -> Iterable[tuple[int, np.ndarray]]:
+    def _light_on_sensors(self, scene: np.ndarray) -> Iterable[tuple[int, np.ndarray]]:
         """The index of each view, with the spline coefficients that its sensor reads."""
         spectra = self.cells.analyse(scene)
         for blur, members in self.blurs.items():
@@ -116,7 +114,7 @@ class Imaging:
             yield from ((index, light) for index in members)
 
     def __call__(self, scene: np.ndarray) -> list[np.ndarray]:
-        samples = {index: self.views[index].sensor(light) for index, light in self.light_on_sensors(scene)}
+        samples = {index: self.views[index].sensor(light) for index, light in self._light_on_sensors(scene)}
         return [np.multiply(samples[index], view.gain, out=samples[index]) for index, view in enumerate(self.views)]
 
     def adjoint(self, samples: Sequence[np.ndarray]) -> np.ndarray:

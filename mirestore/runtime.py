@@ -9,6 +9,7 @@ from threading import Event
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -47,6 +48,8 @@ def threads(workers: int | None) -> Iterator[None]:
     """Let `parallel_map` use this many threads, or one for each core. Nothing outlives the block, so forks are safe."""
     if workers is None:
         workers = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    # Once glibc has freed a block this large it keeps smaller ones, and temporary arrays stop costing page faults.
+    np.empty(30_000_000, np.uint8)
     abandoned = Event()
     pool = ThreadPoolExecutor(workers, "mirestore", _abandoned.set, (abandoned,))
     token = _pool.set(pool if workers != 1 else None)

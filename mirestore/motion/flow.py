@@ -28,7 +28,7 @@ CELL = 96  # the cross-blur needs only a coarse filter flow
 
 FLOW_SLIP = 0.15  # a mismatch as of this much misalignment asks for flow
 FLOW_GAIN = 0.4  # which is kept where it leaves no more than this share of the mismatch
-CLEAR_FLOW, FAINT_FLOW = 0.4, 0.2
+CLEAR_FLOW, FAINT_FLOW = 0.4, 0.1
 LEAST_AREA = 60  # smaller regions of flow are chance
 GAPS = 4  # flow is carried this far over flat parts of a moving thing
 FLOW_PIXELS = 400_000  # frames are enlarged twice up to this size, since the patches of DIS are 8 pixels wide

@@ -5,6 +5,8 @@ import numpy as np
 from ..runtime import compiled
 
 HALF, THREE_QUARTERS, ONE, TWO = np.float32(0.5), np.float32(0.75), np.float32(1), np.float32(2)
+SPLINE_POLYNOMIALS = np.array([[0.125, -0.5, 0.5], [0.75, 0, -1], [0.125, 0.5, 0.5]], np.float32)  # of `_spline`
+SHORTEST_RUN = 40
 NEXT, AFTER_NEXT = np.uint64(1), np.uint64(2)
 
 
@@ -60,31 +62,61 @@ def _add(flat: np.ndarray, at: np.uint64, width: np.uint64, down: tuple, across:
 
 
 @compiled
-def gather(images: np.ndarray, positions: np.ndarray, samples: np.ndarray) -> None:
-    count, channels, rows, columns = samples.shape
-    flat, width, area = images.reshape(-1), np.uint64(images.shape[3]), images.shape[2] * images.shape[3]
-    corners, offsets = np.empty(columns, np.uint32), np.empty((2, columns), np.float32)
-    for image in range(count):
-        for row in range(rows):
-            _locate(positions[image, 0, row], positions[image, 1, row], images.shape, corners, offsets)
-            for channel in range(channels):
-                plane, line = np.uint64((image * channels + channel) * area), samples[image, channel, row]
-                for i in range(columns):
-                    line[i] = _read(flat, plane + corners[i], width, _spline(offsets[0, i]), _spline(offsets[1, i]))
+def _read_run(flat: np.ndarray, width: np.uint64, down: np.ndarray, across: np.ndarray, line: np.ndarray) -> None:
+    for i in range(len(line)):
+        line[i] = _read(flat, np.uint64(i), width, _spline(down[i]), _spline(across[i]))
 
 
 @compiled
-def scatter(images: np.ndarray, positions: np.ndarray, samples: np.ndarray) -> None:
+def _add_run(flat: np.ndarray, width: np.uint64, down: np.ndarray, across: np.ndarray, line: np.ndarray) -> None:
+    """One pass for each column of taps, so that no pass adds to a pixel twice."""
+    for tap in range(3):
+        upper, middle, lower = flat[tap:], flat[tap + np.int64(width) :], flat[tap + 2 * np.int64(width) :]
+        level, slope, bend = SPLINE_POLYNOMIALS[tap, 0], SPLINE_POLYNOMIALS[tap, 1], SPLINE_POLYNOMIALS[tap, 2]
+        for i in range(len(line)):
+            value = line[i] * (level + across[i] * (slope + bend * across[i]))
+            a, b, c = _spline(down[i])
+            upper[i] += a * value
+            middle[i] += b * value
+            lower[i] += c * value
+
+
+@compiled
+def transfer(images: np.ndarray, positions: np.ndarray, samples: np.ndarray, gather: bool) -> None:
+    """Read the samples from the images, or add them to the images.
+
+    Under a slight roll, long runs of samples lie on consecutive pixels. Those take plain vector loads and stores.
+    """
     count, channels, rows, columns = samples.shape
-    flat, width, area = images.reshape(-1), np.uint64(images.shape[3]), images.shape[2] * images.shape[3]
+    flat, width, area = images.reshape(-1), np.uint64(images.shape[3]), np.uint64(images.shape[2] * images.shape[3])
+    values, sample_area = samples.reshape(-1), np.uint64(rows * columns)
     corners, offsets = np.empty(columns, np.uint32), np.empty((2, columns), np.float32)
-    for image in range(count):
-        for row in range(rows):
-            _locate(positions[image, 0, row], positions[image, 1, row], images.shape, corners, offsets)
-            for channel in range(channels):
-                plane, line = np.uint64((image * channels + channel) * area), samples[image, channel, row]
-                for i in range(columns):
-                    _add(flat, plane + corners[i], width, _spline(offsets[0, i]), _spline(offsets[1, i]), line[i])
+    for image, row in np.ndindex(count, rows):
+        _locate(positions[image, 0, row], positions[image, 1, row], images.shape, corners, offsets)
+        plane, line = np.uint64(image * channels) * area, np.uint64((image * channels * rows + row) * columns)
+        start = 0
+        for end in range(1, columns + 1):
+            if end < columns and corners[end] == corners[end - 1] + 1:
+                continue
+            if end - start >= SHORTEST_RUN:
+                for channel in range(channels):
+                    pixels = flat[np.int64(plane) + channel * np.int64(area) + corners[start] :]
+                    run = offsets[0, start:end], offsets[1, start:end], samples[image, channel, row, start:end]
+                    if gather:
+                        _read_run(pixels, width, *run)
+                    else:
+                        _add_run(pixels, width, *run)
+                start = end
+            for i in range(np.uint64(start), np.uint64(end)):
+                down, across = _spline(offsets[0, i]), _spline(offsets[1, i])
+                at, sample = plane + corners[i], line + np.uint64(i)
+                for _ in range(channels):
+                    if gather:
+                        values[sample] = _read(flat, at, width, down, across)
+                    else:
+                        _add(flat, at, width, down, across, values[sample])
+                    at, sample = at + area, sample + sample_area
+            start = end
 
 
 @compiled

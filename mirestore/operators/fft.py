@@ -8,31 +8,10 @@ import numpy as np
 import pyfftw
 
 # Lengths at which FFTW's ESTIMATE plans run well; 96, for one, takes twice as long per pixel as 80.
-FAST_LENGTHS = (
-    16,
-    24,
-    32,
-    40,
-    56,
-    64,
-    72,
-    80,
-    100,
-    112,
-    120,
-    128,
-    144,
-    160,
-    192,
-    200,
-    240,
-    256,
-    288,
-    320,
-    360,
-    400,
-    512,
-)
+FAST_LENGTHS = [
+    *(16, 24, 32, 40, 56, 64, 72, 80, 100, 112, 120, 128, 144, 160),
+    *(180, 192, 200, 216, 240, 256, 288, 320, 360, 400, 448, 512),
+]
 BATCH_PIXELS = 60_000  # one call's planes stay in the second-level cache
 SHORT_COLUMNS = 160  # up to here, two 1-D passes out of place beat the 2-D plan by a quarter
 

@@ -35,12 +35,12 @@ class Warp(LinearOperator):
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         samples = np.empty((*x.shape[:2], *self.positions.shape[2:]), x.dtype)
-        _warp.gather(np.ascontiguousarray(x), self.positions, samples)
+        _warp.transfer(np.ascontiguousarray(x), self.positions, samples, True)
         return samples
 
     def adjoint(self, y: np.ndarray) -> np.ndarray:
         images = np.zeros((*y.shape[:2], *self.shape), y.dtype)
-        _warp.scatter(images, self.positions, np.ascontiguousarray(y))
+        _warp.transfer(images, self.positions, np.ascontiguousarray(y), False)
         return images
 
     def slopes(self, x: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ NOTABLE_EXTENT = 1.5  # input pixels; dropping a smaller shake is no news
 SHAKE_FAILED = "the estimated shake does not predict held-out samples, so the frames are merged without deblurring"
 
 WHITE_SMOOTHING = 0.65  # the prior's weight for white noise; it grows with the noise's coherence, up to a point
+MOSAIC_SMOOTHING = 1.6  # two colours in three are missing, and noise passes for them
 MOST_COHERENCE = 3.0
 # A camera that demosaicks, sharpens and compresses draws the same false detail in every frame, which flatters a
 # detailed estimate even on held-out samples. For such frames it has to win clearly, or a plain merge is taken.
@@ -42,7 +43,8 @@ def calibrated(luminance: Luminance, model: ForwardModel, lens: np.ndarray | Non
             model, probes = model.at_rest(), rival
 
     alike = coherence(probes)
-    model = replace(with_residual_noise(model, probes), smoothing=WHITE_SMOOTHING * min(alike, MOST_COHERENCE) ** 0.5)
+    smoothing = (WHITE_SMOOTHING if model.cfa is None else MOSAIC_SMOOTHING) * min(alike, MOST_COHERENCE) ** 0.5
+    model = replace(with_residual_noise(model, probes), smoothing=smoothing)
     moving = sum(frame.flow is not None for frame in model.frames) > len(model.used) / 2  # flow's errors are alike too
     noisy = np.median(model.noise[model.used]) > PROCESSED_NOISE * (model.response.white - model.response.black)
     if model.scale > 1 and len(model.used) > 1 and alike > PROCESSED and noisy and not moving:

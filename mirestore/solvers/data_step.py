@@ -18,16 +18,17 @@ class DataStep:
     """The estimate x, with each frame's residual kept up to date."""
 
     def __init__(self, evidence: Evidence, scene: np.ndarray, density: np.ndarray) -> None:
-        self.evidence, self.scene, self.density = evidence, scene.copy(), density
+        self.scene, self.density = scene.copy(), density
         self.whitening = 1 / np.sqrt(density)
         shape = fft.fast_length(scene.shape[1]), fft.fast_length(scene.shape[2])
         self.spectrum, self.padded = evidence.spectrum(shape), np.zeros((len(scene), *shape), np.float32)
         self.curvature_power = Differences.power(*fft.frequencies(shape)).astype(np.float32) ** 2
-        self.restart()
+        self.restart(evidence)
 
-    def restart(self) -> None:
-        """Take the residuals anew. The curvature is one more of them, that of the observation Δx = 0."""
-        self.residuals = [*self.evidence.residuals(self.scene), -_laplacian(self.scene)]
+    def restart(self, evidence: Evidence) -> None:
+        """Go on with this evidence. The curvature is one more residual, that of the observation Δx = 0."""
+        self.evidence = evidence
+        self.residuals = [*evidence.residuals(self.scene), -_laplacian(self.scene)]
         self.last_step, self.last_effects = np.zeros_like(self.scene), [np.zeros_like(each) for each in self.residuals]
 
     def distrust_misfits(self) -> None:
@@ -42,7 +43,7 @@ class DataStep:
         imaging, rho = self.evidence.imaging, penalty * self.density
         pairs = zip(self.evidence.frames, self.residuals[:-1], strict=True)
         weights = [*(frame.active_weight(residual) for frame, residual in pairs), stiffness * rho]
-        *pulls, bending = (weight * residual for weight, residual in zip(weights, self.residuals, strict=True))
+        *pulls, bending = map(np.multiply, weights, self.residuals)
         descent = imaging.adjoint(pulls)
         descent += rho * (target - self.scene) + _laplacian(bending)
 

@@ -1,6 +1,7 @@
 """The data term of the non-blind step over one region: Σ_l ‖y_l − H_l x‖², each sample weighted by its precision."""
 
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -11,6 +12,7 @@ from ..model import ForwardModel
 from ..operators import fft
 from ..operators.warp import rescaling
 
+ROUGH_FRAMES = 4
 LEVEL_BLUR = 3.0  # pixels over which light is averaged to set shot noise; rougher weights slow the solver
 DARKEST = 0.025  # of the scene's brightness: no sample counts as darker, since errors of the model reach there too
 STRAIN_ERROR = 2.0  # variance for each unit of squared strain and of detail
@@ -58,17 +60,28 @@ class Samples:
 
 
 class Evidence:
-    """The samples of all used frames that fall in a region of the scene, and the operator that predicts them.
-
-    That operator may be a rough one until `make_exact`.
-    """
+    """The samples of all used frames that fall in a region of the scene, and the operator that predicts them."""
 
     def __init__(self, burst: Burst, model: ForwardModel, region: tuple[slice, slice]) -> None:
-        self.model, self.imaging = model, Imaging(model, model.used, region, rough=True)
+        self.model, self.imaging = model, Imaging(model, model.used, region)
         self.frames = [_samples(burst, model, view) for view in self.imaging.views]
 
-    def make_exact(self) -> None:
-        self.imaging = Imaging(self.model, self.model.used, self.imaging.region)
+    def rough(self) -> "Evidence":
+        """A quicker stand-in for early rounds: with wider cells, and a few shaken frames weighted as all of them."""
+        if not self.model.reach:
+            return self
+        chosen = list(range(len(self.frames)))
+        enough = ROUGH_FRAMES + self.model.scale - 1
+        # Frames that differ in what they see or clip cannot stand for each other.
+        weights = np.array(
+            [np.mean(frame.weight > 0) - len(frame.clipped) / frame.weight.size for frame in self.frames]
+        )
+        if len(self.imaging.blurs) > 1.4 * enough and weights.min() > 0.7 * weights.max():
+            chosen = np.linspace(0, len(chosen) - 1, enough).round().astype(int).tolist()
+        other, factor = copy(self), len(self.frames) / len(chosen)
+        other.imaging = self.imaging.rough(chosen)
+        other.frames = [replace(self.frames[index], weight=factor * self.frames[index].weight) for index in chosen]
+        return other
 
     def residuals(self, scene: np.ndarray) -> list[np.ndarray]:
         return [frame.light - predicted for frame, predicted in zip(self.frames, self.imaging(scene), strict=True)]

@@ -29,9 +29,9 @@ def separate_lamps(burst: Burst, evidence: Evidence) -> np.ndarray | None:
     ceiling = float(model.response.to_light(np.array(model.response.ceiling)))
     corner = np.array([part.start for part in imaging.region]) - imaging.margin
     lamps = np.zeros(imaging.shape, np.float32)
-    for box in _suspects(evidence):
+    for box in _suspects(evidence.rough()):
         rows, columns = (slice(part.start + at, part.stop + at) for part, at in zip(box, corner, strict=True))
-        light = _richardson_lucy(Evidence(burst, model, (rows, columns)))
+        light = _richardson_lucy(Evidence(burst, model, (rows, columns)).rough())
         lamps[:, *box] = light * (light.mean(axis=0) > BRIGHT * ceiling)
     if not lamps.any():
         return None

@@ -10,12 +10,15 @@ import numpy as np
 from ..model import ForwardModel
 from .sharpness import edge_variances, spectral_variances
 
-SOFTNESS = 0.03  # variance in input pixels that is left to the scene and the prior; twice that for mosaics
+SOFTNESS = (
+    0.03  # variance in input pixels that is left to the scene and the prior; a mosaic's colours are twice as coarse
+)
 UNDERSTATEMENT = 1.6  # how much wider than its sharpest edges a blur may be: the prior steepens them
-APERTURE = 0.16  # the least variance, in input pixels, of frames that were binned or demosaicked
+APERTURE = 0.19  # the least variance, in input pixels, of frames that were binned or demosaicked
 SLIGHT_SHAKE = 0.5  # input pixels
 FEWEST_VIEWS = 3
 WIDEST = 0.7  # standard deviation in input pixels
+NARROWEST_IN_MOSAICS = 0.09  # variance in input pixels; less cannot be told from what demosaicking leaves
 NARROWEST_VARIANCE = 0.15  # in output pixels; sharp scenes differ among themselves by as much
 
 
@@ -32,7 +35,7 @@ def estimate_lens(scenes: list[np.ndarray], model: ForwardModel) -> np.ndarray:
     # With hardly any shift between frames, the softness is that of interpolation.
     views = len(np.unique(model.motion[model.used, :2, 2].round(1), axis=0))
     if views >= FEWEST_VIEWS and (edges := edge_variances(pictures, scale)) is not None:
-        softness = SOFTNESS * scale**2 * (1 if model.cfa is None else 2)
+        softness = SOFTNESS * scale**2 * (1 if model.cfa is None else 4)
         variances = spectral_variances(pictures, scale) - softness
         # A smooth texture has a steep spectrum of its own, but then its edges are sharp.
         variances *= np.clip(UNDERSTATEMENT * edges.mean() / max(variances.mean(), 1e-9), 0, 1)
@@ -41,7 +44,8 @@ def estimate_lens(scenes: list[np.ndarray], model: ForwardModel) -> np.ndarray:
         covariance = np.array([[mean + stretch, shear], [shear, mean - stretch]])
     values, axes = np.linalg.eigh(covariance)
     aperture = 0 if model.cfa is not None else APERTURE * (scale**2 - 4)  # at scale 2, D is the whole aperture
-    values = np.clip(np.where(values < NARROWEST_VARIANCE, 0, values), aperture, (WIDEST * scale) ** 2)
+    narrowest = NARROWEST_VARIANCE if model.cfa is None else NARROWEST_IN_MOSAICS * scale**2
+    values = np.clip(np.where(values < narrowest, 0, values), aperture, (WIDEST * scale) ** 2)
     return gaussian_kernel((axes * values) @ axes.T)
 
 

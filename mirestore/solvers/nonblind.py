@@ -16,10 +16,10 @@ from ..motion.luminance import filled
 from ..runtime import stop_if_abandoned
 from .data_step import DataStep
 from .evidence import Evidence, smooth
-from .prior import Lightness, denoise
+from .prior import DENSE, SPARSE, Lightness, denoise, opponent_colours
 
 # These were tuned together, on shaken, still and mosaic bursts at scales 1 to 4.
-ROUNDS = 12
+ROUNDS = 11
 PRIOR_WEIGHT = 3.0  # the shrinkage's noise variance times ρ
 PENALTY = 0.02  # ρ in rich detail, relative to the data's weight at frequency 0
 FLAT = 32.0  # ρ doubles where the squared gradient is down to this many noise variances
@@ -31,8 +31,8 @@ FIRST_STRENGTH = 12.0
 FIRST_STIFFNESS = 450.0
 FIRST_PENALTY = 0.5
 RELAXING_SHARE = 0.7
-ROUGH_SHARE = 0.6  # of the rounds, in which the prior hides the errors of a rough H
-REWEIGHTED = (0.67, 0.84)  # when, as shares of the rounds, misfitting samples are distrusted
+ROUGH_SHARE = 0.64  # of the rounds, in which the prior hides the errors of rough evidence
+REWEIGHTED = (0.73, 0.91)  # when, as shares of the rounds, misfitting samples are distrusted
 
 FIRST_BLUR = 0.7  # of the distance between samples of one colour
 LEAST_CERTAINTY = 0.1  # of the median, where no frame sees the scene
@@ -47,20 +47,21 @@ class Solution(NamedTuple):
 def solve(evidence: Evidence, rounds: int = ROUNDS) -> Solution:
     """Run the ADMM from the mean of the frames."""
     model, lightness = evidence.model, Lightness(evidence.model.brightness)
-    scene, density = _first_estimate(evidence)
+    rough = evidence.rough()
+    scene, density = _first_estimate(rough)
     usual_stretch = lightness.stretch(scene)
     certainty = density / usual_stretch  # the data's weight on a pixel's lightness
     floor = LEAST_CERTAINTY * np.median(certainty[:, ::4, ::4]) + 1e-4 * certainty.max() + 1e-6
     certainty = np.maximum(certainty, floor)
     noise = model.smoothing / certainty.mean(axis=0)
 
-    data = DataStep(evidence, scene, certainty * usual_stretch)
+    opponent = opponent_colours(lightness.of(scene))
+    data = DataStep(rough, scene, certainty * usual_stretch)
     dual, last_firmness = np.zeros_like(scene), np.ones_like(noise)
     for turn in range(rounds):
         stop_if_abandoned()
-        if turn == int(ROUGH_SHARE * rounds) and not evidence.imaging.exact:
-            evidence.make_exact()
-            data.restart()
+        if turn == int(ROUGH_SHARE * rounds) and rough is not evidence:
+            data.restart(evidence)
         if turn in {int(share * rounds) for share in REWEIGHTED}:
             data.distrust_misfits()
         early = max(0.0, 1 - turn / (RELAXING_SHARE * rounds))
@@ -73,7 +74,8 @@ def solve(evidence: Evidence, rounds: int = ROUNDS) -> Solution:
         data.step_towards(scene - dual, penalty, STIFFNESS * model.scale**3 * FIRST_STIFFNESS**early)
         dual += data.scene
         strength = PRIOR_WEIGHT / PENALTY * FIRST_STRENGTH**early
-        scene = lightness.to_light(denoise(lightness.of(dual), strength * noise / firmness, turn))
+        every = DENSE if turn >= rounds - 2 else SPARSE
+        scene = lightness.to_light(denoise(lightness.of(dual), opponent, strength * noise / firmness, turn, every))
         dual -= scene
     return Solution(scene, data.residuals[:-1])
 

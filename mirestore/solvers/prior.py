@@ -5,16 +5,17 @@ from functools import lru_cache
 
 import cv2
 import numpy as np
-from scipy.fft import dct
 
 from ._shrinkage import SIDE, mix_channels, shrink_blocks
 
 TOE = 0.05  # of the scene's brightness; below it the root turns linear, so that noise in the black is not magnified
 CHROMA = 3.0  # differences between channels hold less detail than their mean, and are shrunk this much harder
+GREY_BIAS = 0.1
 COARSEST_SHARE = 0.25  # shrinkage at the lowest frequency; it grows with frequency, as natural spectra fall
 OCTAVES = 2  # a third gains nothing
 COARSE_NOISE = 0.1  # what is left of the variance at half the resolution
-SPARSENESS = 8  # one block in this many is shrunk in a round; denser gains under 0.05 dB
+# One block in this many is shrunk in a round. Denser gains under 0.05 dB, and only the last rounds need that many.
+DENSE, SPARSE = 8, 16
 
 
 @dataclass(frozen=True)
@@ -37,32 +38,40 @@ class Lightness:
         return 1 / (np.maximum(light, 0) + TOE * self.brightness)
 
 
-def denoise(image: np.ndarray, noise: np.ndarray, turn: int) -> np.ndarray:
-    """Shrink a (channels, rows, columns) image in opponent colours, given each pixel's noise variance.
+def opponent_colours(image: np.ndarray) -> np.ndarray:
+    """The principal axes of an image's detail as rows, the main one first: grey, whatever the white balance."""
+    detail = (image[:, 4::4, 4::4] - image[:, :-4:4, :-4:4]).reshape(len(image), -1)
+    covariance = np.einsum("in,jn->ij", detail, detail)
+    covariance += GREY_BIAS * covariance.trace() + 1e-20  # so that tiles with little detail agree
+    return np.ascontiguousarray(np.linalg.eigh(covariance)[1].T[::-1], np.float32)
 
-    Each `turn` takes other blocks.
+
+def denoise(image: np.ndarray, opponent: np.ndarray, noise: np.ndarray, turn: int, every: int) -> np.ndarray:
+    """Shrink a (channels, rows, columns) image in `opponent_colours`, given each pixel's noise variance.
+
+    It takes one block in `every`, and each `turn` other ones.
     """
-    channels = len(image)
-    opponent = dct(np.eye(channels, dtype=np.float32), norm="ortho", axis=0)
     by_frequency = COARSEST_SHARE + (1 - COARSEST_SHARE) * np.hypot(*np.indices((SIDE, SIDE))).ravel() / 5
-    factors = np.outer([1] + [CHROMA] * (channels - 1), by_frequency).astype(np.float32)
-    shrunk = _shrink(mix_channels(opponent, image), noise, factors, turn, OCTAVES)
+    factors = np.outer([1] + [CHROMA] * (len(image) - 1), by_frequency).astype(np.float32)
+    shrunk = _shrink(mix_channels(opponent, image), noise, factors, (turn % every, every), OCTAVES)
     return mix_channels(opponent.T.copy(), shrunk)
 
 
-def _shrink(planes: np.ndarray, noise: np.ndarray, factors: np.ndarray, turn: int, octaves: int) -> np.ndarray:
+def _shrink(
+    planes: np.ndarray, noise: np.ndarray, factors: np.ndarray, lattice: tuple[int, int], octaves: int
+) -> np.ndarray:
     """A block keeps its mean, so noise coarser than a block is first taken out at half the resolution."""
     if octaves > 1 and min(noise.shape) >= 2 * SIDE:
         coarse = np.array([cv2.pyrDown(plane) for plane in planes])
-        change = _shrink(coarse, cv2.pyrDown(noise) * COARSE_NOISE, factors, turn, octaves - 1) - coarse
+        change = _shrink(coarse, cv2.pyrDown(noise) * COARSE_NOISE, factors, lattice, octaves - 1) - coarse
         planes = planes + [cv2.pyrUp(plane, dstsize=noise.shape[::-1]) for plane in change]
-    return shrink_blocks(planes, noise, factors, *_corners(*noise.shape, turn % SPARSENESS))
+    return shrink_blocks(planes, noise, factors, *_corners(*noise.shape, *lattice))
 
 
-@lru_cache(maxsize=6 * SPARSENESS)
-def _corners(rows: int, columns: int, turn: int) -> tuple[np.ndarray, ...]:
+@lru_cache(maxsize=64)
+def _corners(rows: int, columns: int, turn: int, every: int) -> tuple[np.ndarray, ...]:
     """A skewed lattice of blocks, which meets every row and column offset, and enough more to cover the borders."""
     top, left = np.ogrid[: rows - SIDE + 1, : columns - SIDE + 1]
-    chosen = (left + 3 * top) % SPARSENESS == turn
+    chosen = (left + 3 * top) % every == turn
     chosen[[0, -1], ::SIDE] = chosen[::SIDE, [0, -1]] = chosen[-1, -1] = True
     return tuple(np.ascontiguousarray(index) for index in np.nonzero(chosen))

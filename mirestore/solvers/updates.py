@@ -211,12 +211,14 @@ def update_noise(frame: FrameEstimate, spread: np.ndarray) -> np.ndarray:
 def cost(estimate: Estimate, variances: np.ndarray) -> float:
     """The cost above at these γ, for each observed value."""
     sparsity = 2 * np.sum(estimate.squares() / np.maximum(variances, 1e-30), axis=(1, 2), dtype=float)
-    total = 0.0
-    for frame in estimate.frames:
-        volume = 2 * np.sum(np.log1p(variances * per_patch(frame.footprint / frame.noise)), axis=(1, 2), dtype=float)
+
+    def share(frame: FrameEstimate) -> float:
+        volume = 2 * np.log(1 + variances * per_patch(frame.footprint / frame.noise)).sum(axis=(1, 2), dtype=float)
         counts = frame.observation.counts
-        total += np.sum((frame.misfit / frame.noise + sparsity + volume + counts * np.log(frame.noise))[counts > 0])
-    return total / max(1, sum(frame.observation.counts.sum() for frame in estimate.frames))
+        return np.sum((frame.misfit / frame.noise + sparsity + volume + counts * np.log(frame.noise))[counts > 0])
+
+    observed = sum(frame.observation.counts.sum() for frame in estimate.frames)
+    return sum(parallel_map(share, estimate.frames)) / max(1, observed)
 
 
 def per_patch(values: np.ndarray) -> np.ndarray:
