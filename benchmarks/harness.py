@@ -82,8 +82,18 @@ def write_groups(stem, groups):
     """Write and print the means of groups of records, with a plot of their PSNRs."""
     means = {group: summary.means(records) for group, records in groups.items()}
     document = {group: {"cases": records, "means": means[group]} for group, records in groups.items()}
-    text = "\n\n".join(f"### {group}\n\n{summary.means_table(records)}" for group, records in groups.items())
-    write_results(stem, document, text, _plot_means(means))
+    parts = [f"### {group}\n\n{summary.means_table(records)}" for group, records in groups.items()]
+    write_results(stem, document, "\n\n".join([*parts, f"### Mean PSNR\n\n{overview(means)}"]), _plot_means(means))
+
+
+def overview(means):
+    """The mean PSNRs, with a row for each group and a column for each method."""
+    names = list(dict.fromkeys(name for methods in means.values() for name in methods))
+    rows = [
+        [group, *(f"{psnr['mean']:.2f}" if (psnr := methods.get(name, {}).get("psnr")) else "–" for name in names)]
+        for group, methods in means.items()
+    ]
+    return summary.Table(["", *names], rows)
 
 
 def write_results(stem, document, text, figure=None):
