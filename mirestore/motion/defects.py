@@ -28,8 +28,8 @@ def without_defects(burst: Burst, model: ForwardModel) -> tuple[Burst, ForwardMo
     moved = max(np.hypot(*project(motion, centre) - centre) for motion in model.motion) > MOVED
     if burst.cfa is None and not (burst.channels == 1 and moved):
         return burst, model
-    starts, margin = range(0, model.size[0], STRIP), MOVING_MARGIN if moved else STILL_MARGIN
-    sound = ~np.vstack(parallel_map(lambda top: _defects(burst, model, top, margin), starts))
+    starts = range(0, model.size[0], STRIP)
+    sound = ~np.vstack(parallel_map(lambda top: _defects(burst, model, top, moved), starts))
     if sound.all():
         return burst, model
     masks = tuple(sound if mask is None else mask & sound for mask in burst.valid)
@@ -37,17 +37,17 @@ def without_defects(burst: Burst, model: ForwardModel) -> tuple[Burst, ForwardMo
     return replace(burst, valid=masks), replace(model, frames=tuple(frames))
 
 
-def _defects(burst: Burst, model: ForwardModel, top: int, margin: float) -> np.ndarray:
+def _defects(burst: Burst, model: ForwardModel, top: int, moved: bool) -> np.ndarray:
     rows, columns = slice(max(0, top - 2 * REACH), min(model.size[0], top + STRIP + 2 * REACH)), slice(0, model.size[1])
     stack = np.array([model.response.read(burst, index, rows, columns)[0][0] for index in model.used])
     mean = stack.mean(axis=0)
     colours = np.zeros(mean.shape, int) if burst.cfa is None else colour_indices(burst.cfa, rows, columns)
     radius = 1 if burst.cfa is None else min(REACH, max(burst.cfa.shape))
     highest, lowest = _most_nearby(mean, colours, radius), -_most_nearby(-mean, colours, radius)
-    least = margin * (highest - lowest) + FAINTEST * model.brightness
+    least = (MOVING_MARGIN if moved else STILL_MARGIN) * (highest - lowest) + FAINTEST * model.brightness
     found = np.zeros(mean.shape, bool)
-    for excess in (stack.min(axis=0) - highest, lowest - stack.max(axis=0)):
-        found |= (excess > least) & (_most_nearby(excess, 0 * colours, 1) < GLOW * excess)
+    for excess, lift in ((stack.min(axis=0) - highest, mean - lowest), (lowest - stack.max(axis=0), highest - mean)):
+        found |= (excess > least) & (moved | (_most_nearby(lift, 0 * colours, 1) < GLOW * excess))
     return (found & np.isfinite(least))[top - rows.start :][:STRIP]
 
 

@@ -23,6 +23,7 @@ from .registration import SWAP_AXES, resample
 LOW_PASS = 1.0  # noise and aliasing fall under it, misalignment does not
 WINDOW = 2.0  # over which mismatch is averaged
 NOISE_MARGIN = 3.0  # standard deviations
+TOE = 0.08  # of the brightness, added under the root so that noise in the black is not taken for motion
 SHAKE_LEEWAY = 0.3  # thresholds grow by this for each pixel of shake, as kernels are never exact
 CELL = 96  # the cross-blur needs only a coarse filter flow
 
@@ -87,7 +88,7 @@ def _as_if_shaken(light: np.ndarray, model: ForwardModel, shake: Shake, pixel: i
         blur = FilterFlow(cells, fft.kernel_spectra(basis(shake.weights.astype(np.float32)), cells.tile_shape))
         planes = blur(np.pad(planes, [(0, 0), (radius, radius), (radius, radius)]))
         planes[0] /= planes[1].clip(0.5) ** (planes[1] > 0.98)
-    return np.sqrt(planes[0].clip(0) / model.brightness + 0.02, dtype=np.float32), planes[1] > 0.98
+    return np.sqrt(planes[0].clip(0) / model.brightness + TOE, dtype=np.float32), planes[1] > 0.98
 
 
 def _explain(
@@ -96,7 +97,7 @@ def _explain(
     """The (rows, columns, 2) flow from our pixels to theirs, if any is needed, and the pixels that still disagree."""
     unseen = _dilated(~seen, 1)
     known = (clear & ~unseen).astype(np.float32)
-    coverage = _smooth(_smooth(known, LOW_PASS) ** 2, WINDOW).clip(0.1)
+    coverage = _smooth(_smooth(known, LOW_PASS) ** 2, WINDOW).clip(0.3)
 
     def mismatch(other: np.ndarray) -> np.ndarray:
         return _smooth(_smooth((ours - other) * known, LOW_PASS) ** 2, WINDOW) / coverage

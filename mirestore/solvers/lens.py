@@ -44,8 +44,8 @@ def estimate_lens(scenes: list[np.ndarray], model: ForwardModel) -> np.ndarray:
         covariance = np.array([[mean + stretch, shear], [shear, mean - stretch]])
     values, axes = np.linalg.eigh(covariance)
     aperture = 0 if model.cfa is not None else APERTURE * (scale**2 - 4)  # at scale 2, D is the whole aperture
-    narrowest = NARROWEST_VARIANCE if model.cfa is None else NARROWEST_IN_MOSAICS * scale**2
-    values = np.clip(np.where(values < narrowest, 0, values), aperture, (WIDEST * scale) ** 2)
+    values *= model.cfa is None or values.mean() > NARROWEST_IN_MOSAICS * scale**2
+    values = np.clip(np.where(values < NARROWEST_VARIANCE, 0, values), aperture, (WIDEST * scale) ** 2)
     return gaussian_kernel((axes * values) @ axes.T)
 
 

@@ -19,7 +19,7 @@ from .lattice import Support
 from .patches import Observation, Patches
 
 ADMM_ROUNDS = 5
-ADMM_PENALTY = 0.3  # relative to the data term's mean curvature; it sets the speed, not the answer
+ADMM_PENALTY = 0.3  # of the data's mean curvature; above 1 it outweighs the prior's concavity, but this is faster
 PATCHES_PER_TASK = 4
 SIMPLEX_ITERATIONS = 60
 LONGEST_STEP = 1.8  # of the exact line search's; any step under 2 lowers a quadratic
@@ -92,7 +92,7 @@ class Estimate:
         return np.mean(Differences()(self.images)[self.patches.inside] ** 2, axis=0)
 
 
-def update_image(estimate: Estimate, rounds: int = ADMM_ROUNDS) -> None:
+def update_image(estimate: Estimate, rounds: int = ADMM_ROUNDS, stiffness: float = ADMM_PENALTY) -> None:
     """x ← argmin Σ_l ‖y_l − H_l x‖²/λ_l + L Σ_i x_i²/γ_i, with γ following x.
 
     The data term is replaced by its exact gradient and one spectrum for its curvature, so an ADMM round costs two
@@ -105,7 +105,7 @@ def update_image(estimate: Estimate, rounds: int = ADMM_ROUNDS) -> None:
         return np.multiply(spectra, frame.transfer.conj(), out=spectra)
 
     gradients = parallel_map(gradient, frames)
-    penalty = per_patch(ADMM_PENALTY * estimate.viewers / doubt)
+    penalty = per_patch(stiffness * estimate.viewers / doubt)
     images, spectra, expected = estimate.images.copy(), estimate.spectra.copy(), np.empty(len(patches))
 
     def solve(part: slice) -> None:
@@ -119,7 +119,7 @@ def update_image(estimate: Estimate, rounds: int = ADMM_ROUNDS) -> None:
         inverse *= penalty[part]
         duals = np.ascontiguousarray(estimate.duals[:, part])
         for _ in range(rounds):
-            target = fft.rfft2(shrink_differences(images[part], duals, doubt[part], ADMM_PENALTY))
+            target = fft.rfft2(shrink_differences(images[part], duals, doubt[part], stiffness))
             np.add(anchor, np.multiply(target, inverse, out=target), out=spectra[part])
             images[part] = fft.irfft2(spectra[part])
         estimate.duals[:, part] = duals
