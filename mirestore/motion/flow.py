@@ -119,7 +119,7 @@ def _explain(
         if needed.any():
             flow = dense * _smooth(_dilated(needed, 2).astype(np.float32), 1.0)[..., None]
             left = mismatch(_displaced(theirs, flow))
-    excess = left / (noise + leeway * MASK_SLIP**2 * slope + FAINTEST**2)
+    excess = left / (noise + leeway * MASK_SLIP**2 * slope + (leeway * FAINTEST) ** 2)
     rejected = _dilated(_adjoining(excess > np.where(needed, 1, GROSS), excess > 1), 1)
     # Nothing can be checked at the border, and what moves beside it probably crosses it.
     rejected |= unseen & _dilated(rejected | needed, BORDER)

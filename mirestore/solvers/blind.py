@@ -1,10 +1,12 @@
 """The blind solver, coarse to fine: first the kernels are found, then they are refined through the sensor."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
+from ..errors import RestorationWarning
 from ..model import ForwardModel
 from ..motion.luminance import Luminance
 from ..operators import Shake
@@ -18,6 +20,8 @@ SEARCH_BUDGET = 100_000  # latent pixels; the search only has to find the path, 
 SEARCH_ITERATIONS = 10
 LONE_ITERATIONS = 15
 SPREAD = 3.0
+LONE_SPREADS = (1.3, 0.4)  # the second is for fine textures, in which the first lets the kernel run away
+LONE_FAILED = "no shake was found that the lone frame bears out, so it is restored without deblurring"
 
 FINAL_BUDGET = 300_000
 FINAL_ITERATIONS = 12
@@ -28,24 +32,40 @@ MANY_POSES = 100  # a longer or broader path has a coarser lattice, which bounds
 # Extents in input pixels below which a shake is taken for none.
 STILL = 0.3
 ALL_STILL = 0.6  # if no frame has more, it is the lens, or things that move
+LONE_STILL = 2.2  # a cartoon finds up to about this much blur in any photograph
 ALIKE_STILL = 3.0  # the prior finds the same blur in every frame of a soft scene; a hand never repeats itself
 ALIKE = 0.1
 
 
 def search(luminance: Luminance, model: ForwardModel, reach: float, advance: Callable[[float], None]) -> ForwardModel:
     """Find each frame's shake, of at most `reach` input pixels, and its motion, down to the frames' own resolution."""
-    lone = len(model.used) == 1
-    if lone and (not reach or looks_sharp(luminance, model.used[0])):
+    if len(model.used) > 1:
+        # The z‖h‖² term keeps kernels from shrinking to a point, but adds a blur common to all, which rings. The more
+        # frames there are, the more they keep each other from it. The refinement does without the term.
+        stage = Stage(1, SEARCH_BUDGET, SEARCH_ITERATIONS, spread=SPREAD / (1.3 + len(model.used) ** 2))
+        return _descend(luminance, model, stage, reach, advance)
+    if not reach or looks_sharp(luminance, model):
         return model
-    budget, iterations = (FINAL_BUDGET, LONE_ITERATIONS) if lone else (SEARCH_BUDGET, SEARCH_ITERATIONS)
-    # The z‖h‖² term keeps kernels from shrinking to a point, but adds a blur common to all, which rings. The more
-    # frames there are, the more they keep each other from it. The refinement does without the term.
-    spread = SPREAD / (1.3 + len(model.used) ** 2)
+    for spread in LONE_SPREADS:
+        found = _descend(luminance, model, Stage(1, FINAL_BUDGET, LONE_ITERATIONS, spread=spread), reach, advance)
+        if found.shake_extents.max() < LONE_STILL:
+            return model
+        if shows_its_shake(luminance, found):
+            return found
+    warnings.warn(LONE_FAILED, RestorationWarning, stacklevel=4)
+    return model
+
+
+def _descend(
+    luminance: Luminance, model: ForwardModel, stage: Stage, reach: float, advance: Callable[[float], None]
+) -> ForwardModel:
+    """Run the stage at every level of the pyramid."""
+    lone = len(model.used) == 1
     total = remaining = 1 + max(0, round(np.log(np.sqrt(np.prod(model.size)) / COARSEST_SIDE) / np.log(RATIO)))
     last = int(model.scale == 1 and not lone and total > 2)  # `refine` then works at the frames' own resolution
     while remaining > last:
         pixel = RATIO ** (remaining - 1)
-        model = Level(luminance, model, Stage(pixel, budget, iterations, spread=spread)).run(reach).model()
+        model = Level(luminance, model, replace(stage, pixel=pixel)).run(reach).model()
         # Until some blur shows there is nothing to lose by a longer stride.
         stride = 2 if remaining > 2 + last and not lone and model.shake_extents.max() < STILL * pixel else 1
         remaining -= stride
@@ -56,7 +76,7 @@ def search(luminance: Luminance, model: ForwardModel, reach: float, advance: Cal
 def refine(luminance: Luminance, model: ForwardModel, reach: float) -> ForwardModel:
     """Fit finer poses and the last of the motion. Above scale 1, x is twice as fine as the frames, and is sampled."""
     if len(model.used) == 1:
-        return model if shows_its_shake(luminance, model) else model.at_rest()
+        return model
     if not np.isfinite(model.camera.focal_length):
         model = replace(model, camera=replace(model.camera, focal_length=focal_length(model)))
     model = _without_faint_shakes(model)

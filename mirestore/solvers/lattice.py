@@ -11,6 +11,7 @@ from ..operators import Shake
 FAINT = 0.05  # weights below this share of the peak are noise
 SPECK = 0.03  # so is a detached piece of the path with less of the exposure than this
 STRAY = 4.0  # and a pose further than this many standard deviations from the mean
+SHORT_PATH = 6.0  # nodes of standard deviation; the fast stretches of a longer path are faint by nature
 _BITS = 20
 _NEIGHBOURS = np.array(list(product((-1, 0, 1), repeat=3)))
 _CORNERS = np.array(list(product((0, 1), repeat=3)))
@@ -57,14 +58,16 @@ class Support:
         pixels = tuple((self.nodes[:, :2] - self.nodes[:, :2].min(axis=0)).T)
         kernel = np.zeros(np.ptp(self.nodes[:, :2], axis=0) + 1)
         np.add.at(kernel, pixels, self.weights)
+        offsets = np.abs(self.nodes - self.weights @ self.nodes)
+        deviations = np.sqrt(self.weights @ offsets**2)
+        severity = min(1, SHORT_PATH / (np.hypot(*deviations[:2]) + 1e-9)) ** 1.5
         ridge = ndimage.maximum_filter(kernel, 3)
-        kernel[ridge < FAINT * kernel.max()] = 0
+        kernel[ridge < severity * FAINT * kernel.max()] = 0
         kernel[kernel < FAINT * ridge] = 0
         pieces, _ = ndimage.label(ndimage.maximum_filter(kernel, 2) > 0, np.ones((3, 3)))
         shares = np.bincount(pieces.ravel(), kernel.ravel())
-        offsets = np.abs(self.nodes - self.weights @ self.nodes)
-        near = (offsets <= 1 + STRAY * np.sqrt(self.weights @ offsets**2)).all(axis=1)
-        chosen = near & (kernel[pixels] > 0) & (shares[pieces[pixels]] >= min(SPECK, shares.max()))
+        near = (offsets <= 1 + STRAY * deviations).all(axis=1)
+        chosen = near & (kernel[pixels] > 0) & (shares[pieces[pixels]] >= min(severity * SPECK, shares.max()))
         return self.keeping(chosen) if chosen.any() else self
 
 

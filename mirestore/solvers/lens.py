@@ -10,9 +10,7 @@ import numpy as np
 from ..model import ForwardModel
 from .sharpness import edge_variances, spectral_variances
 
-SOFTNESS = (
-    0.03  # variance in input pixels that is left to the scene and the prior; a mosaic's colours are twice as coarse
-)
+SOFTNESS = 0.03  # variance in input pixels left to the scene and the prior; a mosaic's colours are twice as coarse
 UNDERSTATEMENT = 1.6  # how much wider than its sharpest edges a blur may be: the prior steepens them
 APERTURE = 0.19  # the least variance, in input pixels, of frames that were binned or demosaicked
 SLIGHT_SHAKE = 0.5  # input pixels
@@ -25,12 +23,12 @@ NARROWEST_VARIANCE = 0.15  # in output pixels; sharp scenes differ among themsel
 def estimate_lens(scenes: list[np.ndarray], model: ForwardModel) -> np.ndarray:
     """K in output pixels, from (channels, rows, columns) light that was restored with no lens.
 
-    At scale 1 there is none: the result is as sharp as the camera's still frames are. Nor is there beside shakes,
-    whose kernels take in the blur that frames have in common.
+    At scale 1 there is none: the result is as sharp as the camera's still frames are. Shake kernels take in the
+    blur that frames have in common, but for the square pixel that D was when they were fitted, at scale 2.
     """
     scale = model.scale
     if scale == 1 or np.median(model.shake_extents[model.used]) > SLIGHT_SHAKE:
-        return np.ones((1, 1))
+        return gaussian_kernel(np.eye(2) * max(0, scale**2 - 4) / 12)
     pictures, covariance = [scene.mean(axis=0) for scene in scenes], np.zeros((2, 2))
     # With hardly any shift between frames, the softness is that of interpolation.
     views = len(np.unique(model.motion[model.used, :2, 2].round(1), axis=0))

@@ -45,18 +45,24 @@ def with_residual_noise(model: ForwardModel, probes: list[Probe]) -> ForwardMode
     Fitted samples miss by too little and held-out ones by too much. For a linear estimate the two factors are
     reciprocal, so the geometric mean is free of both.
     """
-    frames = list(model.frames)
+    frames, unseen = list(model.frames), []
     for index, *parts in zip(model.used, *(probe.misses for probe in probes), strict=True):
         columns = ([part.level, part.residual**2, part.held] for part in parts)
         chosen = [np.array(each)[:, part.usable] for each, part in zip(columns, parts, strict=True)]
         levels, squares, held = np.concatenate(chosen, axis=1)
         fitted = held == 0
         if min(fitted.sum(), (~fitted).sum()) < 4 * LEVEL_BINS:
+            unseen.append(index)
             continue
         relative = squares / (frames[index].shot * levels + frames[index].read)
         optimism = np.sqrt(_trimmed_mean(relative[~fitted]) / (_trimmed_mean(relative[fitted]) + 1e-30))
         squares = squares[fitted] * optimism.clip(1, MOST_OPTIMISM)
         frames[index] = _with_curve(model, index, *_binned(levels[fitted], squares, None))
+    # The rough estimate is far lower, and would let a frame that no probe saw outweigh all others.
+    if seen := sorted(set(model.used) - set(unseen), key=lambda index: frames[index].noise):
+        usual = frames[seen[len(seen) // 2]]
+        for index in unseen:
+            frames[index] = replace(frames[index], shot=usual.shot, read=usual.read, noise=usual.noise)
     return replace(model, frames=tuple(frames))
 
 

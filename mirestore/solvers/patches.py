@@ -96,9 +96,7 @@ class Patches:
         budget *= min(1, np.sqrt(FULL_BUDGET_FRAMES / len(self.frames)))
         assert model.reference is not None
         self.reference = self.frames.index(model.reference)
-        corners = textured_squares(
-            guide, model.reference, self.length * self.step, max(FEWEST_PATCHES, budget / side**2)
-        )
+        corners = textured_squares(guide, model, self.length * self.step, max(FEWEST_PATCHES, budget / side**2))
         corners = luminance.snapped(corners, self.step)
         self.centres = corners + (self.length * self.step - 1) / 2
         self.jacobians = model.camera.jacobians(self.centres) / self.pixel

@@ -14,6 +14,7 @@ from .nonblind import solve
 from .texture import textured_squares
 
 PROBES, PROBE_SIDE = 4, 72  # input pixels at scale 1; fewer at larger scales
+PROBE_PER_REACH = 3  # a smaller region would be mostly margin
 HELD_EVERY = 11
 HELD_BLOCK = 4  # whole blocks of one frame, since a camera's processing ties each sample to its neighbours
 ROUNDS = 7
@@ -37,9 +38,12 @@ class Probe(NamedTuple):
 
 def probe_regions(luminance: Luminance, model: ForwardModel) -> list[tuple[slice, slice]]:
     """A few small regions with much detail, in output pixels."""
-    assert model.reference is not None
-    width = min(int(PROBE_SIDE / np.sqrt(model.scale)), *model.size)
-    corners = textured_squares(luminance, model.reference, width, PROBES).astype(int) * model.scale
+    usual = int(PROBE_SIDE / np.sqrt(model.scale))
+    width = min(max(usual, int(PROBE_PER_REACH * model.reach / model.scale)), *model.size)
+    corners = (
+        textured_squares(luminance, model, width, PROBES if width < 1.5 * usual else PROBES // 2).astype(int)
+        * model.scale
+    )
     return [(slice(top, top + width * model.scale), slice(left, left + width * model.scale)) for top, left in corners]
 
 
