@@ -20,9 +20,9 @@ from .operators.warp import SPLINE_REACH, project, rescaling, spline_prefilter
 if TYPE_CHECKING:
     from .model import ForwardModel
 
-KERNEL_DRIFT = 0.4  # output pixels by which a typical pose may move from one cell to the next
-ROUGHNESS = 2.5  # how much wider rough cells are
-LARGEST_CELL = 256  # longer FFTs leave the cache
+KERNEL_DRIFT = 0.44  # output pixels by which a typical pose may move from one cell to the next
+ROUGHNESS = 3.0  # how much wider rough cells are
+LARGEST_CELL = 128  # longer FFTs leave the cache
 PREFILTER_REACH = 3  # the spline prefilter falls sixfold with each pixel
 
 

@@ -52,20 +52,25 @@ def _transfer(
     cut: bool,
 ) -> None:
     channels, count, rows, columns = tiles.shape
-    for channel in range(channels):
-        for tile in range(count):
-            down, across = divmod(tile, len(lefts))
-            top, left = tops[down], lefts[across]
-            first, last = max(0, -left), min(columns, image.shape[2] - left)
-            window = column_windows[across, first:last]
-            for row in range(max(0, -top), min(rows, image.shape[1] - top)):
-                weight = row_windows[down, row]
-                if weight == 0:
-                    continue
-                whole, part = image[channel, top + row, left + first :], tiles[channel, tile, row, first:]
-                if cut:
-                    for i in range(len(window)):
-                        part[i] = weight * window[i] * whole[i]
-                else:
-                    for i in range(len(window)):
-                        whole[i] += weight * window[i] * part[i]
+    whole, parts, (_, height, width) = image.reshape(-1), tiles.reshape(-1), image.shape
+    for channel, tile in np.ndindex(channels, count):
+        down, across = divmod(tile, len(lefts))
+        top, left, window = tops[down], lefts[across], column_windows[across]
+        first, last = max(0, -left), min(columns, width - left)
+        while first < last and window[first] == 0:
+            first += 1
+        while first < last and window[last - 1] == 0:
+            last -= 1
+        for row in range(max(0, -top), min(rows, height - top)):
+            weight = row_windows[down, row]
+            if weight == 0 or first >= last:
+                continue
+            # Unsigned offsets into flat arrays spare each access the check for a negative index.
+            in_whole = np.uint64((channel * height + top + row) * width + left + first)
+            in_part, in_window = np.uint64(((channel * count + tile) * rows + row) * columns + first), np.uint64(first)
+            if cut:
+                for i in range(np.uint64(last - first)):
+                    parts[in_part + i] = weight * window[in_window + i] * whole[in_whole + i]
+            else:
+                for i in range(np.uint64(last - first)):
+                    whole[in_whole + i] += weight * window[in_window + i] * parts[in_part + i]

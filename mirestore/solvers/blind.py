@@ -16,14 +16,14 @@ from .lone import looks_sharp, shows_its_shake
 
 COARSEST_SIDE = 40  # pixels across the picture at the first level, where a shake of a tenth of it is still small
 RATIO = 2**0.5
-SEARCH_BUDGET = 100_000  # latent pixels; the search only has to find the path, and the refinement measures it
-SEARCH_ITERATIONS = 10
+SEARCH_BUDGET = 90_000  # latent pixels; the search only has to find the path, and the refinement measures it
+SEARCH_ITERATIONS = 8
 LONE_ITERATIONS = 15
 SPREAD = 3.0
 LONE_SPREADS = (1.3, 0.4)  # the second is for fine textures, in which the first lets the kernel run away
 LONE_FAILED = "no shake was found that the lone frame bears out, so it is restored without deblurring"
 
-FINAL_BUDGET = 300_000
+FINAL_BUDGET = 260_000
 FINAL_ITERATIONS = 12
 FINAL_CAUTION = 0.3  # used from the start, so low a λ lets a halo grow around every kernel
 FINEST_NODE = 0.5  # input pixels; a path is thinner than a pixel

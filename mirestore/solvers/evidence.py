@@ -12,7 +12,8 @@ from ..model import ForwardModel
 from ..operators import fft
 from ..operators.warp import rescaling
 
-ROUGH_FRAMES = 4
+MANY_FRAMES = 8  # shaken ones, from which rough evidence leaves some out
+ROUGH_FRAMES = 3  # the fewest that it keeps at scale 1
 LEVEL_BLUR = 3.0  # pixels over which light is averaged to set shot noise; rougher weights slow the solver
 DARKEST = 0.025  # of the scene's brightness: no sample counts as darker, since errors of the model reach there too
 STRAIN_ERROR = 2.0  # variance for each unit of squared strain and of detail
@@ -71,12 +72,12 @@ class Evidence:
         if not self.model.reach:
             return self
         chosen = list(range(len(self.frames)))
-        enough = ROUGH_FRAMES + self.model.scale - 1
+        enough = max(ROUGH_FRAMES + self.model.scale - 1, len(chosen) // 3)
         # Frames that differ in what they see or clip cannot stand for each other.
         weights = np.array(
             [np.mean(frame.weight > 0) - len(frame.clipped) / frame.weight.size for frame in self.frames]
         )
-        if len(self.imaging.blurs) > 1.4 * enough and weights.min() > 0.7 * weights.max():
+        if len(self.imaging.blurs) >= MANY_FRAMES and weights.min() > 0.7 * weights.max():
             chosen = np.linspace(0, len(chosen) - 1, enough).round().astype(int).tolist()
         other, factor = copy(self), len(self.frames) / len(chosen)
         other.imaging = self.imaging.rough(chosen)

@@ -17,6 +17,7 @@ SHORTEST_REACH = 2  # output pixels; shorter shakes leave no streaks
 LIKELY = 0.15  # share of a point's light that has to fall on clipped streaks, over all frames
 ITERATIONS = 24  # with this momentum; twice as many gain nothing
 MOMENTUM = 0.8
+FIRST_LOOK, PROMISING = 7, 2.0  # a lamp is this many times the clipping level after so many steps; a glint is not
 BRIGHT = 3.0  # times the clipping level; dimmer light is restored well enough with the scene
 STREAK_ERROR = 0.6  # a streak is known to this share of its light
 
@@ -31,7 +32,7 @@ def separate_lamps(burst: Burst, evidence: Evidence) -> np.ndarray | None:
     lamps = np.zeros(imaging.shape, np.float32)
     for box in _suspects(evidence.rough()):
         rows, columns = (slice(part.start + at, part.stop + at) for part, at in zip(box, corner, strict=True))
-        light = _richardson_lucy(Evidence(burst, model, (rows, columns)).rough())
+        light = _richardson_lucy(Evidence(burst, model, (rows, columns)).rough(), ceiling)
         lamps[:, *box] = light * (light.mean(axis=0) > BRIGHT * ceiling)
     if not lamps.any():
         return None
@@ -58,7 +59,7 @@ def _suspects(evidence: Evidence) -> list[tuple[slice, slice]]:
     return ndimage.find_objects(ndimage.label(cv2.dilate(suspect.astype(np.uint8), np.ones((side, side), np.uint8)))[0])
 
 
-def _richardson_lucy(evidence: Evidence) -> np.ndarray:
+def _richardson_lucy(evidence: Evidence, ceiling: float) -> np.ndarray:
     """The light over the evidence's region. A clipped sample only ever asks for more."""
     imaging, floor = evidence.imaging, 0.02 * evidence.model.brightness
     seen = [(frame.precision > 0).astype(np.float32) for frame in evidence.frames]
@@ -67,8 +68,10 @@ def _richardson_lucy(evidence: Evidence) -> np.ndarray:
     scene = ahead = np.full(
         imaging.shape, np.mean([frame.level.mean() for frame in evidence.frames]) + floor, np.float32
     )
-    for _ in range(ITERATIONS):
+    for iteration in range(ITERATIONS):
         stop_if_abandoned()
+        if iteration == FIRST_LOOK and scene.mean(axis=0).max() < PROMISING * ceiling:
+            break
         wishes = []
         for frame, valid, predicted in zip(evidence.frames, seen, imaging(ahead), strict=True):
             wishes.append(valid * (frame.light - predicted) / (predicted.clip(0) + floor))

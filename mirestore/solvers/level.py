@@ -25,7 +25,7 @@ FEWEST_ITERATIONS = 3
 FIRST_NOISE, LEAST_NOISE = 0.05, 3e-3  # λ, relative to a patch's mean squared difference
 ROLL_STEP = 1.5  # the lattice's step in roll moves a corner by this many of its steps in pitch or yaw
 PATCHES_FOR_ROLL = 4
-ALIGN_EVERY = 2
+ALIGN_EVERY = 3
 CLEAN_EVERY = 3
 OVERSHOOT = 3.0  # of the w step, with several frames; it about halves the iterations needed
 # The cost of a step in roll, for each observed value. Without it, noise is fitted as roll.

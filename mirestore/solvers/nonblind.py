@@ -20,6 +20,7 @@ from .prior import DENSE, SPARSE, Lightness, denoise, opponent_colours
 
 # These were tuned together, on shaken, still and mosaic bursts at scales 1 to 4.
 ROUNDS = 11
+ROUNDS_OF_MANY = 8  # with many shaken frames a round is dear; three more gain about 0.6 dB
 PRIOR_WEIGHT = 3.0  # the shrinkage's noise variance times ρ
 PENALTY = 0.02  # ρ in rich detail, relative to the data's weight at frequency 0
 FLAT = 32.0  # ρ doubles where the squared gradient is down to this many noise variances
@@ -31,8 +32,8 @@ FIRST_STRENGTH = 12.0
 FIRST_STIFFNESS = 450.0
 FIRST_PENALTY = 0.5
 RELAXING_SHARE = 0.7
-ROUGH_SHARE = 0.64  # of the rounds, in which the prior hides the errors of rough evidence
-REWEIGHTED = (0.73, 0.91)  # when, as shares of the rounds, misfitting samples are distrusted
+ROUGH_SHARE = 0.67  # of the rounds, in which the prior hides the errors of rough evidence
+REWEIGHTED = (0.78, 0.91)  # when, as shares of the rounds, misfitting samples are distrusted
 
 FIRST_BLUR = 0.7  # of the distance between samples of one colour
 LEAST_CERTAINTY = 0.1  # of the median, where no frame sees the scene
@@ -44,10 +45,11 @@ class Solution(NamedTuple):
     residuals: list[np.ndarray]  # of each frame, before the last shrinkage
 
 
-def solve(evidence: Evidence, rounds: int = ROUNDS) -> Solution:
+def solve(evidence: Evidence, rounds: int | None = None) -> Solution:
     """Run the ADMM from the mean of the frames."""
     model, lightness = evidence.model, Lightness(evidence.model.brightness)
     rough = evidence.rough()
+    rounds = rounds or (ROUNDS if len(rough.frames) == len(evidence.frames) else ROUNDS_OF_MANY)
     scene, density = _first_estimate(rough)
     usual_stretch = lightness.stretch(scene)
     certainty = density / usual_stretch  # the data's weight on a pixel's lightness
