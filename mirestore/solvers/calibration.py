@@ -7,6 +7,7 @@ import numpy as np
 
 from ..errors import RestorationWarning
 from ..model import ForwardModel
+from ..motion.flow import with_flow_and_masks
 from ..motion.luminance import Luminance
 from .lens import estimate_lens
 from .noise import coherence, with_residual_noise, with_rough_noise
@@ -35,12 +36,12 @@ def calibrated(luminance: Luminance, model: ForwardModel, lens: np.ndarray | Non
         burst, replace(model, smoothing=WHITE_SMOOTHING, lens=model.lens if lens is None else lens)
     )
     probes = probe(burst, model, regions)
-    if model.reach and len(model.used) > 1:
-        rival = probe(burst, model.at_rest(), regions)
-        if held_out_error(probes) > WORTHWHILE * held_out_error(rival):
-            if np.median(model.shake_extents[model.used]) > NOTABLE_EXTENT:
-                warnings.warn(SHAKE_FAILED, RestorationWarning, stacklevel=4)
-            model, probes = model.at_rest(), rival
+    checkable = model.reach and len(model.used) > 1
+    if checkable and held_out_error(probes) > WORTHWHILE * held_out_error(probe(burst, model.at_rest(), regions)):
+        if np.median(model.shake_extents[model.used]) > NOTABLE_EXTENT:
+            warnings.warn(SHAKE_FAILED, RestorationWarning, stacklevel=4)
+        model = with_flow_and_masks(luminance, model.at_rest())  # they were found through the false shakes
+        probes = probe(burst, model, regions)
 
     alike = coherence(probes)
     smoothing = (WHITE_SMOOTHING if model.cfa is None else MOSAIC_SMOOTHING) * min(alike, MOST_COHERENCE) ** 0.5
