@@ -36,7 +36,10 @@ def with_rough_noise(burst: Burst, model: ForwardModel) -> ForwardModel:
         known = np.isfinite(squares)
         return _with_curve(model, index, *_binned(levels[known], squares[known] / QUIET_BIAS, QUIET))
 
-    return replace(model, frames=tuple(parallel_map(estimate, range(len(model)))))
+    # A frame that is merely smooth seems clean. None starts cleaner than the usual one, or the probes would copy it.
+    frames = parallel_map(estimate, range(len(model)))
+    usual = _usual([frames[index] for index in model.used])
+    return replace(model, frames=tuple(_as_noisy(each, usual) if each.noise < usual.noise else each for each in frames))
 
 
 def with_residual_noise(model: ForwardModel, probes: list[Probe]) -> ForwardModel:
@@ -59,10 +62,9 @@ def with_residual_noise(model: ForwardModel, probes: list[Probe]) -> ForwardMode
         squares = squares[fitted] * optimism.clip(1, MOST_OPTIMISM)
         frames[index] = _with_curve(model, index, *_binned(levels[fitted], squares, None))
     # The rough estimate is far lower, and would let a frame that no probe saw outweigh all others.
-    if seen := sorted(set(model.used) - set(unseen), key=lambda index: frames[index].noise):
-        usual = frames[seen[len(seen) // 2]]
+    if seen := [frames[index] for index in model.used if index not in unseen]:
         for index in unseen:
-            frames[index] = replace(frames[index], shot=usual.shot, read=usual.read, noise=usual.noise)
+            frames[index] = _as_noisy(frames[index], _usual(seen))
     return replace(model, frames=tuple(frames))
 
 
@@ -80,6 +82,14 @@ def coherence(probes: list[Probe]) -> float:
         return np.sum(pooled**2) / (4 * np.sum(relative**2) + 1e-30)
 
     return max(1.0, float(np.median([of(misses) for probe in probes for misses in probe.misses])))
+
+
+def _usual(frames: list[FrameModel]) -> FrameModel:
+    return sorted(frames, key=lambda frame: frame.noise)[(len(frames) - 1) // 2]
+
+
+def _as_noisy(frame: FrameModel, other: FrameModel) -> FrameModel:
+    return replace(frame, shot=other.shot, read=other.read, noise=other.noise)
 
 
 def _trimmed_mean(squares: np.ndarray) -> float:

@@ -21,7 +21,7 @@ from ..runtime import parallel_map
 from .texture import textured_squares
 
 FULL_BUDGET_FRAMES = 4  # more frames say more of each pixel, and make do with fewer pixels
-FEWEST_PATCHES = 6
+FEWEST_PATCHES = 8
 SMALLEST_PATCH = 48
 LARGEST_PATCH = 112  # latent pixels, unless long kernels need more
 PATCH_PER_RADIUS = 2.5  # in a smaller patch, most samples would depend on the unobserved margin

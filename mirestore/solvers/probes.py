@@ -41,7 +41,9 @@ def probe_regions(luminance: Luminance, model: ForwardModel) -> list[tuple[slice
     usual = int(PROBE_SIDE / np.sqrt(model.scale))
     width = min(max(usual, int(PROBE_PER_REACH * model.reach / model.scale)), *model.size)
     corners = (
-        textured_squares(luminance, model, width, PROBES if width < 1.5 * usual else PROBES // 2).astype(int)
+        textured_squares(luminance, model, width, PROBES if width < 1.5 * usual else PROBES // 2, central=True).astype(
+            int
+        )
         * model.scale
     )
     return [(slice(top, top + width * model.scale), slice(left, left + width * model.scale)) for top, left in corners]

@@ -10,8 +10,13 @@ from ..operators.warp import project
 CROWDING = 3.0  # each further square of a district needs this many times the texture of one elsewhere
 
 
-def textured_squares(luminance: Luminance, model: ForwardModel, width: float, most: float) -> np.ndarray:
-    """The corners of at most `most` squares `width` input pixels wide: the best textured of each district."""
+def textured_squares(
+    luminance: Luminance, model: ForwardModel, width: float, most: float, central: bool = False
+) -> np.ndarray:
+    """The corners of at most `most` squares `width` input pixels wide: the best textured of each district.
+
+    With `central`, those that every frame sees whole are preferred. Motion and roll are best measured without.
+    """
     assert model.reference is not None
     size = np.array(luminance.size)
     counts = np.maximum(1, np.ceil(size / width - 0.15)).astype(int)
@@ -27,11 +32,11 @@ def textured_squares(luminance: Luminance, model: ForwardModel, width: float, mo
         for product in (down * down, down * across, across * across)
     )
     texture = a + c - np.hypot(a - c, 2 * b)
-    # What lies near the border of some frame, or beyond it, ties the frames together less.
-    seen_at = np.array([project(np.linalg.inv(motion), corners + width / 2) for motion in model.motion[model.used]])
-    inside = (np.minimum(seen_at, size - seen_at) - model.reach / model.scale) / width + 0.5
-    texture *= inside.clip(0.05, 1).prod(axis=2).min(axis=0) ** 2
-    districts = np.clip(np.rint(np.sqrt(most / 2 * size / size[::-1])), 1, counts)
+    if central:
+        seen_at = np.array([project(np.linalg.inv(motion), corners + width / 2) for motion in model.motion[model.used]])
+        inside = (np.minimum(seen_at, size - seen_at) - model.reach / model.scale) / width + 0.5
+        texture *= inside.clip(0.05, 1).prod(axis=2).min(axis=0) ** 2
+    districts = np.clip(np.rint(np.sqrt(most / (2 if central else 1.2) * size / size[::-1])), 1, counts)
     district = np.floor((corners + width / 2) / size.clip(width + 1) * districts) @ [districts[1], 1]
     order = np.argsort(-texture, kind="stable")
     ranks = np.zeros(len(order))
