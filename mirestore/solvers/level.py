@@ -25,11 +25,12 @@ FEWEST_ITERATIONS = 3
 FIRST_NOISE, LEAST_NOISE = 0.05, 3e-3  # λ, relative to a patch's mean squared difference
 ROLL_STEP = 1.5  # the lattice's step in roll moves a corner by this many of its steps in pitch or yaw
 PATCHES_FOR_ROLL = 4
+CROWD, SHARP_FAVOUR = 8, 4.0  # from so many frames, λ falls with this power of a frame's detail above the median
 ALIGN_EVERY = 3
 CLEAN_EVERY = 3
 OVERSHOOT = 3.0  # of the w step, with several frames; it about halves the iterations needed
 # The cost of a step in roll, for each observed value. Without it, noise is fitted as roll.
-ROLL_COST = 0.002
+ROLL_COST = 0.008  # shared among the frames, or four if they are fewer
 LONE_ROLL_COST = 0.02
 EDGE_PRICE = 0.025  # relative to the frame's variance
 EDGE_PRICE_POWER = 1.3  # coarser levels keep fewer edges
@@ -75,13 +76,16 @@ class Level:
         self.contrast = luminance.variance(model.used[0]) if self.lone else 0.0
 
         observations = self.patches.observations
-        energies = np.sum([difference_energy(seen.values, seen.known)[0] for seen in observations], axis=0)
-        self.texture = energies / np.maximum(1, sum(seen.counts for seen in observations))
+        energies = np.array([difference_energy(seen.values, seen.known)[0] for seen in observations])
+        detail = energies.sum(axis=1) / [max(1, seen.counts.sum()) for seen in observations] + 1e-30
+        # Many frames that are blurred alike would outvote a sharp one, and pass their blur off as the scene.
+        self.handicaps = (np.median(detail) / detail).clip(0, 1) ** (SHARP_FAVOUR * (len(detail) >= CROWD))
+        self.texture = energies.sum(axis=0) / np.maximum(1, sum(seen.counts for seen in observations))
         self.texture += 0.01 * self.texture.mean() + 1e-10 * model.brightness**2
         spacing = stage.node * self.patches.pixel * np.array([1, 1, ROLL_STEP / (np.hypot(*model.size) / 2)])
         unknowns = [
-            FrameEstimate(seen, Support.of(frame.shake, spacing), FIRST_NOISE * stage.caution * self.texture)
-            for seen, frame in zip(observations, self.frames, strict=True)
+            FrameEstimate(seen, Support.of(frame.shake, spacing), FIRST_NOISE * stage.caution * handicap * self.texture)
+            for seen, frame, handicap in zip(observations, self.frames, self.handicaps, strict=True)
         ]
         self.estimate = Estimate(self.patches, self.patches.first_guess(), unknowns)
         for _ in range(WARM_UP):
@@ -142,8 +146,8 @@ class Level:
         change, moved = np.mean(parallel_map(update_frame, range(len(self.frames))), axis=0).tolist()
         # A frame with a lower λ than the rest would draw x to itself, fit better still, and end up called sharp.
         usual_noise = np.exp(np.mean([np.log(frame.noise) for frame in estimate.frames], axis=0))
-        for frame in estimate.frames:
-            frame.noise = np.maximum(frame.noise, usual_noise)
+        for frame, handicap in zip(estimate.frames, self.handicaps, strict=True):
+            frame.noise = np.maximum(frame.noise, usual_noise) * handicap
         self.history.append(Iteration(self.patches.pixel, updates.cost(estimate, variances), change))
         return change, moved
 
@@ -153,7 +157,11 @@ class Level:
         patches = self.patches
         candidates = frame.support.grown(patches.corner_jacobians, reach, roll=len(patches) >= PATCHES_FOR_ROLL)
         rolls = np.abs(candidates.nodes[:, 2] - candidates.weights @ candidates.nodes[:, 2]) * self.stage.node
-        prices = (LONE_ROLL_COST if self.lone else ROLL_COST) * frame.observation.counts.sum() * rolls
+        prices = (
+            (LONE_ROLL_COST if self.lone else ROLL_COST / max(4, len(self.frames)))
+            * frame.observation.counts.sum()
+            * rolls
+        )
         spread = spread * self.stage.spread
         overshoot = 1.0 if self.lone else OVERSHOOT
         change = updates.update_weights(self.estimate, frame, candidates, spread, correlations, prices, overshoot)
