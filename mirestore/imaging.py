@@ -4,7 +4,7 @@ Poses are taken about the reference's axes, so the blur comes before the warp: H
 share the scene's FFT, and only a frame's own samples are interpolated, which at scale s is s² times fewer.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.signal import convolve2d
 
+from . import memory
 from .operators import Cells, FilterFlow, PoseBasis, Sensor, Shake, fft
 from .operators.poses import CUBIC_REACH
 from .operators.sensor import block_centre, colour_indices
@@ -38,7 +39,6 @@ class View:
     sensor : Sensor
     inside : (h, w) bool ndarray
         The samples that lie within the region. The others are extrapolated.
-    gain : float
     """
 
     frame: int
@@ -46,7 +46,6 @@ class View:
     columns: slice
     sensor: Sensor
     inside: np.ndarray
-    gain: float
 
 
 class Imaging:
@@ -96,7 +95,7 @@ class Imaging:
         self.cells = Cells(shape, margin, min(self._spacing, max(LARGEST_CELL, 6 * margin)))
         tile, jacobians = self.cells.tile_shape, self.model.jacobians(self.cells.centres + self._corner)
         self.prefilter = spline_prefilter(*fft.frequencies(tile)).astype(np.float32)
-        common = (fft.kernel_spectra(self._optics, tile) * self.prefilter).astype(np.complex64)
+        common = fft.kernel_spectra(self._optics.astype(np.float32), tile) * self.prefilter
         shakes = [self.model.frames[view.frame].shake for view in self.views]
         self.blurs: dict[FilterFlow, list[int]] = {}
         if still := [index for index, shake in enumerate(shakes) if shake.still]:
@@ -104,34 +103,29 @@ class Imaging:
         for index, shake in enumerate(shakes):
             if not shake.still:
                 kernels = PoseBasis(shake.poses, jacobians, self._radius)(shake.weights.astype(np.float32))
-                self.blurs[FilterFlow(self.cells, common * fft.kernel_spectra(kernels, tile))] = [index]
+                transfer = fft.kernel_spectra(kernels, tile)
+                transfer *= common
+                self.blurs[FilterFlow(self.cells, transfer)] = [index]
 
-    def _light_on_sensors(self, scene: np.ndarray) -> Iterable[tuple[int, np.ndarray]]:
-        """The index of each view, with the spline coefficients that its sensor reads."""
+    def __call__(self, scene: np.ndarray, out: Sequence[np.ndarray] | None = None) -> list[np.ndarray]:
         spectra = self.cells.analyse(scene)
+        samples: dict[int, np.ndarray] = {}
         for blur, members in self.blurs.items():
             light = blur.from_spectra(spectra)
-            yield from ((index, light) for index in members)
-
-    def __call__(self, scene: np.ndarray) -> list[np.ndarray]:
-        samples = {index: self.views[index].sensor(light) for index, light in self._light_on_sensors(scene)}
-        return [np.multiply(samples[index], view.gain, out=samples[index]) for index, view in enumerate(self.views)]
+            for index in members:
+                samples[index] = self.views[index].sensor(light, None if out is None else out[index])
+        return [samples[index] for index in range(len(self.views))]
 
     def adjoint(self, samples: Sequence[np.ndarray]) -> np.ndarray:
-        def backprojected(blur: FilterFlow, members: list[int]) -> np.ndarray:
-            parts = (self.views[index].sensor.adjoint(self.views[index].gain * samples[index]) for index in members)
-            return blur.adjoint_spectra(_total(parts))
-
-        return self.cells.synthesise(_total(backprojected(*group) for group in self.blurs.items()))
-
-
-def _total(parts: Iterable[np.ndarray]) -> np.ndarray:
-    """The sum, gathered in the first part."""
-    rest = iter(parts)
-    total = next(rest)
-    for part in rest:
-        total += part
-    return total
+        """The counterpart of a call. Unless they are mosaics, the samples may have any number of channels."""
+        spectra, channels = None, len(samples[0]) if self.model.cfa is None else self.shape[0]
+        for blur, members in self.blurs.items():
+            light = memory.zeros((channels, *self.cells.target.shape), samples[0].dtype)
+            for index in members:
+                self.views[index].sensor.adjoint(samples[index], light)
+            spectra = blur.adjoint_spectra(light, spectra)
+        assert spectra is not None
+        return self.cells.synthesise(spectra)
 
 
 def _cell_spacing(model: "ForwardModel", shakes: Sequence[Shake], corners: np.ndarray, margin: int) -> float:
@@ -153,4 +147,4 @@ def _view(model: "ForwardModel", index: int, to_light: np.ndarray, shape: tuple[
     positions = frame.positions(rescaling(1, first), (rows.stop - rows.start, columns.stop - columns.start), to_light)
     inside = (positions.min(axis=0) >= 1) & (positions[0] <= shape[0] - 2) & (positions[1] <= shape[1] - 2)
     colours = None if model.cfa is None else colour_indices(model.cfa, rows, columns)
-    return View(index, rows, columns, Sensor(shape, positions, colours), inside, float(frame.gain))
+    return View(index, rows, columns, Sensor(shape, positions, colours, float(frame.gain)), inside)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from .burst import Burst, Encoding
@@ -84,7 +85,8 @@ class Response:
             black, white = burst.levels
             table = ((np.arange(256) - black) / (white - black)).astype(np.float32)
             counts = channels_first(counts)
-            return self.to_light(table).take(counts), counts >= int(np.searchsorted(table, self.ceiling))
+            light = cv2.LUT(counts.reshape(-1, counts.shape[2]), self.to_light(table)).reshape(counts.shape)
+            return light, counts >= int(np.searchsorted(table, self.ceiling))
         values = channels_first(burst.samples(index, rows, columns))
         return self.to_light(values), values >= self.ceiling
 

@@ -9,7 +9,8 @@ from threading import Event
 from typing import Any, TypeVar
 
 import numba
-import numpy as np
+
+from . import memory
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -22,7 +23,7 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """A serial Numba kernel that releases the GIL.
 
     Numba's own `parallel=True` aborts under threads or after a fork, and full `fastmath` breaks `isnan`.
-    A kernel calls only kernels of its own file, because the cache does not notice edits to another.
+    The cache notices edits to a kernel's own file only: after one to what it calls, delete the `.nbi` files.
     """
     return _jit(function, {"contract", "nsz"})
 
@@ -35,8 +36,14 @@ def compiled_sum(function: Callable[..., Any]) -> Callable[..., Any]:
     return _jit(function, {"contract", "nsz", "reassoc"})
 
 
-def _jit(function: Callable[..., Any], fastmath: set[str]) -> Callable[..., Any]:
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A small part of `compiled` kernels. A real call would spend most of its time counting references to arrays."""
+    without_wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return _jit(function, {"contract", "nsz"}, forceinline=True, _nrt=False, **without_wrappers)
+
+
+def _jit(function: Callable[..., Any], fastmath: set[str], **options: Any) -> Callable[..., Any]:
+    options |= {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # no cache folder is writable
@@ -48,13 +55,17 @@ def threads(workers: int | None) -> Iterator[None]:
     """Let `parallel_map` use this many threads, or one for each core. Nothing outlives the block, so forks are safe."""
     if workers is None:
         workers = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    # Once glibc has freed a block this large it keeps smaller ones, and temporary arrays stop costing page faults.
-    np.empty(30_000_000, np.uint8)
     abandoned = Event()
-    pool = ThreadPoolExecutor(workers, "mirestore", _abandoned.set, (abandoned,))
+
+    def start_thread() -> None:
+        _abandoned.set(abandoned)
+        memory.recycle_in_this_thread()
+
+    pool = ThreadPoolExecutor(workers, "mirestore", start_thread)
     token = _pool.set(pool if workers != 1 else None)
     try:
-        yield
+        with memory.recycling():
+            yield
     finally:
         _pool.reset(token)
         abandoned.set()

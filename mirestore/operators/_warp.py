@@ -1,12 +1,14 @@
 """Numba kernels of the warp and the sensor. Unsigned indices spare each access the check for a negative one."""
 
+from typing import Any
+
 import numpy as np
 
-from ..runtime import compiled
+from ..runtime import compiled, inlined
+from .lanes import REAL_LANES, Lanes, delayed, leading, load, run_length, store
 
 HALF, THREE_QUARTERS, ONE, TWO = np.float32(0.5), np.float32(0.75), np.float32(1), np.float32(2)
-SPLINE_POLYNOMIALS = np.array([[0.125, -0.5, 0.5], [0.75, 0, -1], [0.125, 0.5, 0.5]], np.float32)  # of `_spline`
-SHORTEST_RUN = 40
+SHORTEST_RUN = 2
 NEXT, AFTER_NEXT = np.uint64(1), np.uint64(2)
 
 
@@ -20,28 +22,29 @@ def project_grid(homography: np.ndarray, positions: np.ndarray) -> None:
             positions[1, row, column] = (d * row + e * column + f) * depth
 
 
-@compiled
-def _locate(rows: np.ndarray, columns: np.ndarray, shape: tuple, corners: np.ndarray, offsets: np.ndarray) -> None:
-    """For a line of samples, the flat index of each one's first tap, and its offset from the middle tap."""
+@inlined
+def _locate(rows: np.ndarray, columns: np.ndarray, shape: tuple, shifts: np.ndarray, offsets: np.ndarray) -> None:
+    """For each sample of a line: the flat index of its first tap less its own, and its offset from the middle tap."""
     bottom, right, width = np.float32(shape[-2] - 1.51), np.float32(shape[-1] - 1.51), np.int32(shape[-1])
     for i in range(len(rows)):
         row, column = min(max(rows[i], HALF), bottom), min(max(columns[i], HALF), right)
         top, left = np.int32(row - HALF), np.int32(column - HALF)
-        corners[i] = top * width + left
+        shifts[0, i] = top * width + left - np.int32(i)
         offsets[0, i], offsets[1, i] = row - np.float32(top) - ONE, column - np.float32(left) - ONE
 
 
-@compiled
-def _spline(t: np.float32) -> tuple:
-    return HALF * (HALF - t) * (HALF - t), THREE_QUARTERS - t * t, HALF * (HALF + t) * (HALF + t)
+@inlined
+def _spline(t: Any) -> tuple:
+    """The three weights for an offset, or for lanes of offsets."""
+    return (t - HALF) * (t - HALF) * HALF, t * t * -ONE + THREE_QUARTERS, (t + HALF) * (t + HALF) * HALF
 
 
-@compiled
+@inlined
 def _spline_slope(t: np.float32) -> tuple:
     return t - HALF, -TWO * t, t + HALF
 
 
-@compiled
+@inlined
 def _read(flat: np.ndarray, at: np.uint64, width: np.uint64, down: tuple, across: tuple) -> float:
     a, b, c = across
     middle, low = at + width, at + width + width
@@ -52,7 +55,7 @@ def _read(flat: np.ndarray, at: np.uint64, width: np.uint64, down: tuple, across
     )
 
 
-@compiled
+@inlined
 def _add(flat: np.ndarray, at: np.uint64, width: np.uint64, down: tuple, across: tuple, value: float) -> None:
     for weight in down:
         flat[at] += value * weight * across[0]
@@ -61,75 +64,88 @@ def _add(flat: np.ndarray, at: np.uint64, width: np.uint64, down: tuple, across:
         at += width
 
 
-@compiled
-def _read_run(flat: np.ndarray, width: np.uint64, down: np.ndarray, across: np.ndarray, line: np.ndarray) -> None:
-    for i in range(len(line)):
-        line[i] = _read(flat, np.uint64(i), width, _spline(down[i]), _spline(across[i]))
+@inlined
+def _read_run(planes: np.ndarray, channel: int, at: int, width: int, down: tuple, across: tuple) -> Lanes:
+    return (
+        _read_row(planes, channel, at, across) * down[0]
+        + _read_row(planes, channel, at + width, across) * down[1]
+        + _read_row(planes, channel, at + 2 * width, across) * down[2]
+    )
+
+
+@inlined
+def _read_row(planes: np.ndarray, channel: int, at: int, across: tuple) -> Lanes:
+    a, b, c = across
+    return load(planes, channel, at) * a + load(planes, channel, at + 1) * b + load(planes, channel, at + 2) * c
+
+
+@inlined
+def _add_run(planes: np.ndarray, channel: int, at: int, width: int, down: tuple, across: tuple, values: Lanes) -> None:
+    for weight in down:
+        share = values * weight
+        spread = share * across[0] + delayed(share * across[1] + delayed(share * across[2]))
+        store(planes, channel, at, load(planes, channel, at) + spread)
+        at += width
 
 
 @compiled
-def _add_run(flat: np.ndarray, width: np.uint64, down: np.ndarray, across: np.ndarray, line: np.ndarray) -> None:
-    """One pass for each column of taps, so that no pass adds to a pixel twice."""
-    for tap in range(3):
-        upper, middle, lower = flat[tap:], flat[tap + np.int64(width) :], flat[tap + 2 * np.int64(width) :]
-        level, slope, bend = SPLINE_POLYNOMIALS[tap, 0], SPLINE_POLYNOMIALS[tap, 1], SPLINE_POLYNOMIALS[tap, 2]
-        for i in range(len(line)):
-            value = line[i] * (level + across[i] * (slope + bend * across[i]))
-            a, b, c = _spline(down[i])
-            upper[i] += a * value
-            middle[i] += b * value
-            lower[i] += c * value
+def transfer(images: np.ndarray, positions: np.ndarray, samples: np.ndarray, gain: float, gather: bool) -> None:
+    """Read the samples from the images, or add them to the images; either way times `gain`.
 
-
-@compiled
-def transfer(images: np.ndarray, positions: np.ndarray, samples: np.ndarray, gather: bool) -> None:
-    """Read the samples from the images, or add them to the images.
-
-    Under a slight roll, long runs of samples lie on consecutive pixels. Those take plain vector loads and stores.
+    Under a slight roll, runs of samples lie on consecutive pixels. Those take plain vector loads and stores.
     """
     count, channels, rows, columns = samples.shape
-    flat, width, area = images.reshape(-1), np.uint64(images.shape[3]), np.uint64(images.shape[2] * images.shape[3])
-    values, sample_area = samples.reshape(-1), np.uint64(rows * columns)
-    corners, offsets = np.empty(columns, np.uint32), np.empty((2, columns), np.float32)
-    for image, row in np.ndindex(count, rows):
-        _locate(positions[image, 0, row], positions[image, 1, row], images.shape, corners, offsets)
-        plane, line = np.uint64(image * channels) * area, np.uint64((image * channels * rows + row) * columns)
-        start = 0
-        for end in range(1, columns + 1):
-            if end < columns and corners[end] == corners[end - 1] + 1:
-                continue
-            if end - start >= SHORTEST_RUN:
-                for channel in range(channels):
-                    pixels = flat[np.int64(plane) + channel * np.int64(area) + corners[start] :]
-                    run = offsets[0, start:end], offsets[1, start:end], samples[image, channel, row, start:end]
-                    if gather:
-                        _read_run(pixels, width, *run)
-                    else:
-                        _add_run(pixels, width, *run)
-                start = end
-            for i in range(np.uint64(start), np.uint64(end)):
-                down, across = _spline(offsets[0, i]), _spline(offsets[1, i])
-                at, sample = plane + corners[i], line + np.uint64(i)
-                for _ in range(channels):
-                    if gather:
-                        values[sample] = _read(flat, at, width, down, across)
-                    else:
-                        _add(flat, at, width, down, across, values[sample])
-                    at, sample = at + area, sample + sample_area
-            start = end
+    width, area, factor = images.shape[3], images.shape[2] * images.shape[3], images.dtype.type(gain)
+    longest = REAL_LANES if gather else REAL_LANES - 2
+    # A line of samples is worked on in buffers that lanes may overrun.
+    shifts = np.full((1, columns + REAL_LANES), np.iinfo(np.int32).min, np.int32)
+    offsets = np.zeros((2, columns + REAL_LANES), np.float32)
+    line = np.zeros((channels, columns + REAL_LANES), samples.dtype)
+    for image in range(count):
+        planes, flat = images[image].reshape(channels, area), images[image].reshape(-1)
+        for row in range(rows):
+            _locate(positions[image, 0, row], positions[image, 1, row], images.shape, shifts, offsets)
+            for channel in range(0 if gather else channels):
+                for i in range(columns):
+                    line[channel, i] = factor * samples[image, channel, row, i]
+            start = 0
+            while start < columns:
+                length, corner = min(run_length(shifts, 0, start), longest), shifts[0, np.uint64(start)] + start
+                if length >= SHORTEST_RUN and corner + 2 * width + 2 + REAL_LANES <= area:
+                    down, across = _spline(load(offsets, 0, start)), _spline(load(offsets, 1, start))
+                    for channel in range(channels):
+                        if gather:
+                            store(line, channel, start, _read_run(planes, channel, corner, width, down, across))
+                        else:
+                            values = leading(load(line, channel, start), length, 0)
+                            _add_run(planes, channel, corner, width, down, across, values)
+                else:
+                    length = min(REAL_LANES if length == 1 else length, columns - start)
+                    for i in range(np.uint64(start), np.uint64(start + length)):
+                        below, beside = _spline(offsets[0, i]), _spline(offsets[1, i])
+                        for channel in range(channels):
+                            at = np.uint64(channel * area + shifts[0, i] + np.int64(i))
+                            if gather:
+                                line[channel, i] = _read(flat, at, np.uint64(width), below, beside)
+                            else:
+                                _add(flat, at, np.uint64(width), below, beside, line[channel, i])
+                start += length
+            for channel in range(channels if gather else 0):
+                for i in range(columns):
+                    samples[image, channel, row, i] = factor * line[channel, i]
 
 
 @compiled
 def gather_slopes(images: np.ndarray, positions: np.ndarray, slopes: np.ndarray) -> None:
     _, count, channels, rows, columns = slopes.shape
     flat, width, area = images.reshape(-1), np.uint64(images.shape[3]), images.shape[2] * images.shape[3]
-    corners, offsets = np.empty(columns, np.uint32), np.empty((2, columns), np.float32)
+    shifts, offsets = np.empty((1, columns), np.int32), np.empty((2, columns), np.float32)
     for image in range(count):
         for row in range(rows):
-            _locate(positions[image, 0, row], positions[image, 1, row], images.shape, corners, offsets)
+            _locate(positions[image, 0, row], positions[image, 1, row], images.shape, shifts, offsets)
             for channel in range(channels):
-                plane = np.uint64((image * channels + channel) * area)
+                plane = (image * channels + channel) * area
                 for i in range(columns):
-                    at, down, across = plane + corners[i], offsets[0, i], offsets[1, i]
+                    at, down, across = np.uint64(plane + shifts[0, i] + i), offsets[0, i], offsets[1, i]
                     slopes[0, image, channel, row, i] = _read(flat, at, width, _spline_slope(down), _spline(across))
                     slopes[1, image, channel, row, i] = _read(flat, at, width, _spline(down), _spline_slope(across))

@@ -40,11 +40,11 @@ class Cells:
 
     def analyse(self, image: np.ndarray) -> np.ndarray:
         """The spectra of an image's cells. Every frame's blur starts from the same ones."""
-        return fft.rfft2(self.source(image))
+        return fft.rfft2(image, tiling=self.source)
 
     def synthesise(self, spectra: np.ndarray) -> np.ndarray:
         """The counterpart of `analyse` in an adjoint."""
-        return self.source.adjoint(fft.irfft2(spectra))
+        return fft.irfft2(spectra, tiling=self.source)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,12 +61,10 @@ class FilterFlow(LinearOperator):
         return self.cells.synthesise(self.adjoint_spectra(y))
 
     def from_spectra(self, spectra: np.ndarray) -> np.ndarray:
-        return self.cells.target.adjoint(fft.irfft2(spectra, self.transfer))
+        return fft.irfft2(spectra, self.transfer, self.cells.target)
 
-    def adjoint_spectra(self, y: np.ndarray) -> np.ndarray:
-        spectra = fft.rfft2(self.cells.target(y))
-        spectra *= self.transfer.conj()
-        return spectra
+    def adjoint_spectra(self, y: np.ndarray, onto: np.ndarray | None = None) -> np.ndarray:
+        return fft.rfft2(y, self.transfer, self.cells.target, onto)
 
 
 class FilterFlowOfWeights(LinearOperator):
@@ -80,7 +78,7 @@ class FilterFlowOfWeights(LinearOperator):
         return FilterFlow(self.cells, transfer).from_spectra(self.spectra)
 
     def adjoint(self, y: np.ndarray) -> np.ndarray:
-        correlation = fft.irfft2((fft.rfft2(self.cells.target(y)) * self.spectra.conj()).sum(axis=0))
+        correlation = fft.irfft2((fft.rfft2(y, self.spectra, self.cells.target)).sum(axis=0))
         return self.basis.adjoint(fft.central_lags(correlation, self.basis.radius))
 
 

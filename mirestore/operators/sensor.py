@@ -22,7 +22,7 @@ def colour_indices(cfa: np.ndarray, rows: slice, columns: slice) -> np.ndarray:
 
 
 class Sensor(LinearOperator):
-    """M D T: the spline coefficients of (channels, rows, columns) light to one frame's (channels or 1, h, w) samples.
+    """g M D T: the spline coefficients of (channels, rows, columns) light to one frame's (channels or 1, h, w) samples.
 
     Parameters
     ----------
@@ -32,24 +32,26 @@ class Sensor(LinearOperator):
         Where each sample lies in it.
     colours : (h, w) int ndarray, optional
         For a mosaic, which of three channels each sample sees.
+    gain : float
     """
 
-    def __init__(self, shape: tuple[int, int], positions: np.ndarray, colours: np.ndarray | None = None) -> None:
-        self.shape, self.positions, self.colours = shape, positions, colours
+    def __init__(
+        self, shape: tuple[int, int], positions: np.ndarray, colours: np.ndarray | None = None, gain: float = 1.0
+    ) -> None:
+        self.shape, self.positions, self.colours, self.gain = shape, positions, colours, gain
         if colours is None:
-            self._warp = Warp(shape, positions[None])
+            self._warp = Warp(shape, positions[None], gain)
         else:
             # With the three planes laid one below another, a sample's colour is a part of its row.
             stacked = positions.copy()
             stacked[0] = positions[0].clip(0.5, shape[0] - 1.51) + shape[0] * colours
-            self._warp = Warp((3 * shape[0], shape[1]), stacked[None])
+            self._warp = Warp((3 * shape[0], shape[1]), stacked[None], gain)
 
-    def __call__(self, x: np.ndarray) -> np.ndarray:
-        return self._warp(x.reshape(1, -1, *self._warp.shape))[0]
+    def __call__(self, x: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        return self._warp(self._stacked(x), None if out is None else out[None])[0]
 
-    def adjoint(self, y: np.ndarray) -> np.ndarray:
-        return self._warp.adjoint(y[None]).reshape(-1, *self.shape)
+    def adjoint(self, y: np.ndarray, onto: np.ndarray | None = None) -> np.ndarray:
+        return self._warp.adjoint(y[None], None if onto is None else self._stacked(onto)).reshape(-1, *self.shape)
 
-    def slopes(self, x: np.ndarray) -> np.ndarray:
-        """The derivatives of the samples by their row and column: (2, channels or 1, h, w)."""
-        return self._warp.slopes(x.reshape(1, -1, *self._warp.shape))[:, 0]
+    def _stacked(self, light: np.ndarray) -> np.ndarray:
+        return light.reshape(1, -1, *self._warp.shape)

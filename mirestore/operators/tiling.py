@@ -1,10 +1,11 @@
 """Cutting an image into overlapping windowed tiles, and adding them up again."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
-from ..runtime import compiled
 from .base import LinearOperator
 
 
@@ -26,51 +27,39 @@ class Tiling(LinearOperator):
     starts: tuple[np.ndarray, np.ndarray]
     windows: tuple[np.ndarray, np.ndarray]
 
+    @classmethod
+    def padding(cls, shape: tuple[int, int], tile_shape: tuple[int, int]) -> "Tiling":
+        """One tile: the image, with zeros below and to its right."""
+        rows, columns = (np.ones((1, length), np.float32) for length in tile_shape)
+        return cls(shape, (np.zeros(1, int), np.zeros(1, int)), (rows, columns))
+
+    @property
+    def count(self) -> int:
+        return len(self.starts[0]) * len(self.starts[1])
+
     @property
     def tile_shape(self) -> tuple[int, int]:
         return self.windows[0].shape[1], self.windows[1].shape[1]
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        tiles = np.zeros((len(x), len(self.starts[0]) * len(self.starts[1]), *self.tile_shape), x.dtype)
-        _transfer(np.ascontiguousarray(x), tiles, *self.starts, *self.windows, True)
+        tiles = np.zeros((len(x), self.count, *self.tile_shape), x.dtype)
+        for index, (in_image, in_tile, window) in enumerate(self._overlaps()):
+            tiles[:, index, *in_tile] = x[:, *in_image] * window
         return tiles
 
     def adjoint(self, y: np.ndarray) -> np.ndarray:
         image = np.zeros((len(y), *self.shape), y.dtype)
-        _transfer(image, np.ascontiguousarray(y), *self.starts, *self.windows, False)
+        for index, (in_image, in_tile, window) in enumerate(self._overlaps()):
+            image[:, *in_image] += y[:, index, *in_tile] * window
         return image
 
+    def _overlaps(self) -> Iterator[tuple[tuple[slice, slice], tuple[slice, slice], np.ndarray]]:
+        """What each tile shares with the image: as an index of either, and its window there."""
 
-@compiled
-def _transfer(
-    image: np.ndarray,
-    tiles: np.ndarray,
-    tops: np.ndarray,
-    lefts: np.ndarray,
-    row_windows: np.ndarray,
-    column_windows: np.ndarray,
-    cut: bool,
-) -> None:
-    channels, count, rows, columns = tiles.shape
-    whole, parts, (_, height, width) = image.reshape(-1), tiles.reshape(-1), image.shape
-    for channel, tile in np.ndindex(channels, count):
-        down, across = divmod(tile, len(lefts))
-        top, left, window = tops[down], lefts[across], column_windows[across]
-        first, last = max(0, -left), min(columns, width - left)
-        while first < last and window[first] == 0:
-            first += 1
-        while first < last and window[last - 1] == 0:
-            last -= 1
-        for row in range(max(0, -top), min(rows, height - top)):
-            weight = row_windows[down, row]
-            if weight == 0 or first >= last:
-                continue
-            # Unsigned offsets into flat arrays spare each access the check for a negative index.
-            in_whole = np.uint64((channel * height + top + row) * width + left + first)
-            in_part, in_window = np.uint64(((channel * count + tile) * rows + row) * columns + first), np.uint64(first)
-            if cut:
-                for i in range(np.uint64(last - first)):
-                    parts[in_part + i] = weight * window[in_window + i] * whole[in_whole + i]
-            else:
-                for i in range(np.uint64(last - first)):
-                    whole[in_whole + i] += weight * window[in_window + i] * parts[in_part + i]
+        def along(starts: np.ndarray, windows: np.ndarray, length: int) -> Iterator[tuple[slice, slice, np.ndarray]]:
+            for start, window in zip(starts, windows, strict=True):
+                first, last = max(0, start), min(length, start + len(window))
+                yield slice(first, last), slice(first - start, last - start), window[first - start : last - start]
+
+        for down, across in product(*map(along, self.starts, self.windows, self.shape)):
+            yield (down[0], across[0]), (down[1], across[1]), np.outer(down[2], across[2])

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .. import memory
 from . import _warp
 from .base import LinearOperator
 
@@ -28,26 +29,29 @@ class Warp(LinearOperator):
         Rows and columns of the coefficients.
     positions : (images, 2, h, w) float32 ndarray
         Where each sample lies, as (row, column). Positions within a pixel of the border are moved inward.
+    gain : float
+        A factor on the samples.
     """
 
     shape: tuple[int, int]
     positions: np.ndarray
+    gain: float = 1.0
 
-    def __call__(self, x: np.ndarray) -> np.ndarray:
-        samples = np.empty((*x.shape[:2], *self.positions.shape[2:]), x.dtype)
-        _warp.transfer(np.ascontiguousarray(x), self.positions, samples, True)
+    def __call__(self, x: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        samples = memory.empty((*x.shape[:2], *self.positions.shape[2:]), x.dtype) if out is None else out
+        _warp.transfer(np.ascontiguousarray(x), self.positions, samples, self.gain, True)
         return samples
 
-    def adjoint(self, y: np.ndarray) -> np.ndarray:
-        images = np.zeros((*y.shape[:2], *self.shape), y.dtype)
-        _warp.transfer(images, self.positions, np.ascontiguousarray(y), False)
+    def adjoint(self, y: np.ndarray, onto: np.ndarray | None = None) -> np.ndarray:
+        images = memory.zeros((*y.shape[:2], *self.shape), y.dtype) if onto is None else onto
+        _warp.transfer(images, self.positions, np.ascontiguousarray(y), self.gain, False)
         return images
 
     def slopes(self, x: np.ndarray) -> np.ndarray:
         """The derivatives of the samples by their row and column: (2, images, channels, h, w)."""
-        slopes = np.empty((2, *x.shape[:2], *self.positions.shape[2:]), x.dtype)
+        slopes = memory.empty((2, *x.shape[:2], *self.positions.shape[2:]), x.dtype)
         _warp.gather_slopes(np.ascontiguousarray(x), self.positions, slopes)
-        return slopes
+        return self.gain * slopes
 
 
 def project(homography: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -58,7 +62,7 @@ def project(homography: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 def project_grid(homography: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """Where a homography takes each pixel of a grid: (2, rows, columns) float32."""
-    positions = np.empty((2, *shape), np.float32)
+    positions = memory.empty((2, *shape), np.float32)
     _warp.project_grid(np.ascontiguousarray(homography, float), positions)
     return positions
 

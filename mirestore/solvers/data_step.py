@@ -9,73 +9,94 @@ the number of frames. The step lengths come from the exact H: a poor guess only 
 import cv2
 import numpy as np
 
-from ..operators import Differences, fft
+from .. import memory
+from ..operators import Differences, Tiling, fft
 from ..runtime import compiled, compiled_sum
-from .evidence import Evidence
+from .evidence import Evidence, smooth
+
+MISFIT_BLUR = 1.5  # pixels
+MISFIT_TOLERANCE = 5.0  # samples whose surroundings miss by more than this many variances count for less
 
 
 class DataStep:
-    """The estimate x, with each frame's residual kept up to date."""
+    """The estimate x, with the samples' residual kept up to date. The curvature is one more residual, of Δx = 0."""
 
     def __init__(self, evidence: Evidence, scene: np.ndarray, density: np.ndarray) -> None:
-        self.scene, self.density = scene.copy(), density
+        self.scene, self.density = memory.copy(scene), density
         self.whitening = 1 / np.sqrt(density)
         shape = fft.fast_length(scene.shape[1]), fft.fast_length(scene.shape[2])
-        self.spectrum, self.padded = evidence.spectrum(shape), np.zeros((len(scene), *shape), np.float32)
+        self.spectrum, self.padding = evidence.spectrum(shape), Tiling.padding(scene.shape[1:], shape)
         self.curvature_power = Differences.power(*fft.frequencies(shape)).astype(np.float32) ** 2
+        self.bend = -_laplacian(self.scene)
         self.restart(evidence)
 
     def restart(self, evidence: Evidence) -> None:
-        """Go on with this evidence. The curvature is one more residual, that of the observation Δx = 0."""
-        self.evidence = evidence
-        self.residuals = [*evidence.residuals(self.scene), -_laplacian(self.scene)]
-        self.last_step, self.last_effects = np.zeros_like(self.scene), [np.zeros_like(each) for each in self.residuals]
+        """Go on with this evidence."""
+        self.evidence, self.weight = evidence, memory.copy(evidence.precision)
+        self.clipped_weight = self.weight[evidence.clipped]
+        self.residual, self.effect = evidence.predict(self.scene), evidence.blank()
+        self.last_effect = memory.zeros(self.effect.shape)
+        np.subtract(evidence.light, self.residual, out=self.residual)
+        self.last_step, self.last_bending = memory.zeros(self.scene.shape), memory.zeros(self.scene.shape)
 
     def distrust_misfits(self) -> None:
-        """The reference keeps its weight: where frames disagree, it says what the scene is."""
-        evidence = self.evidence
-        for view, frame, residual in zip(evidence.imaging.views, evidence.frames, self.residuals[:-1], strict=True):
-            if view.frame != evidence.model.reference:
-                frame.distrust_misfits(residual)
+        """Take the local misfit for the variance wherever it far exceeds the noise.
+
+        The reference keeps its weight: where frames disagree, it says what the scene is.
+        """
+        evidence, clipped = self.evidence, self.evidence.clipped
+        squares = np.square(self.residual, out=self.effect)
+        squares *= evidence.precision
+        squares[clipped[self.residual[clipped] < 0]] = 0
+        parts = map(evidence.by_frame, (squares, evidence.precision, self.weight))
+        for view, square, precision, weight in zip(evidence.imaging.views, *parts, strict=True):
+            if view.frame == evidence.model.reference:
+                weight[...] = precision
+            else:
+                misfit = smooth(square.mean(axis=0, keepdims=True), MISFIT_BLUR)
+                np.multiply(precision, MISFIT_TOLERANCE / misfit.clip(MISFIT_TOLERANCE), out=weight)
+        self.clipped_weight = self.weight[clipped]
 
     def step_towards(self, target: np.ndarray, penalty: np.ndarray, stiffness: float) -> None:
         """One step, with ρ = `penalty` × the density of data, and μ = `stiffness` × ρ."""
-        imaging, rho = self.evidence.imaging, penalty * self.density
-        pairs = zip(self.evidence.frames, self.residuals[:-1], strict=True)
-        weights = [*(frame.active_weight(residual) for frame, residual in pairs), stiffness * rho]
-        *pulls, bending = map(np.multiply, weights, self.residuals)
-        descent = imaging.adjoint(pulls)
-        descent += rho * (target - self.scene) + _laplacian(bending)
+        evidence, rho = self.evidence, np.multiply(penalty, self.density, out=memory.empty(penalty.shape))
+        # A clipped sample counts only while the estimate is too dark for it.
+        self.weight[evidence.clipped] = self.clipped_weight * (self.residual[evidence.clipped] >= 0)
+        descent = evidence.backproject(np.multiply(self.weight, self.residual, out=self.effect))
+        _add_pulls(descent, rho, target, self.scene, _laplacian(rho * self.bend), stiffness)
 
         direction = self._precondition(descent, penalty, stiffness)
-        effects = [*imaging(direction), _laplacian(direction)]
+        effect, bending = evidence.predict(direction, self.effect), _laplacian(direction)
 
         # The best combination of this direction and the last step.
-        gram = _gram(direction, self.last_step, rho) + sum(map(_gram, effects, self.last_effects, weights))
+        gram = _gram(effect, self.last_effect, self.weight) + _gram(direction, self.last_step, rho)
+        gram += stiffness * _gram(bending, self.last_bending, rho)
         slopes = [_inner(descent, direction), _inner(descent, self.last_step)]
         sizes = np.sqrt(gram.diagonal()) + 1e-30
         along, again = np.linalg.solve(gram / np.outer(sizes, sizes) + 1e-4 * np.eye(2), slopes / sizes) / sizes
         _advance(self.scene, self.last_step, direction, along, again, 1)
-        for residual, last, effect in zip(self.residuals, self.last_effects, effects, strict=True):
-            _advance(residual, last, effect, along, again, -1)
+        _advance(self.bend, self.last_bending, bending, along, again, -1)
+        _advance(self.residual, self.last_effect, effect, along, again, -1)
 
     def _precondition(self, descent: np.ndarray, penalty: np.ndarray, stiffness: float) -> np.ndarray:
         """A blend of the inverse filters for the lowest and the highest penalty, which keeps it symmetric."""
         level = np.log(penalty.mean(axis=0))
         lowest, highest = np.quantile(level[::4, ::4], [0.05, 0.95]).tolist()
         blend = ((level - lowest) / (highest - lowest + 1e-3)).clip(0, 1)
-        direction, within = np.zeros_like(descent), np.s_[:, : descent.shape[1], : descent.shape[2]]
-        for share, at in ((1 - blend, lowest), (blend, highest)):
-            scaling = self.whitening * np.sqrt(share)
-            np.multiply(descent, scaling, out=self.padded[within])
-            inverse = 1 / (self.spectrum + np.float32(np.exp(at)) * (1 + stiffness * self.curvature_power))
-            direction += fft.irfft2(fft.rfft2(self.padded), inverse)[within] * scaling
+        direction, prior_power = memory.zeros(descent.shape), 1 + stiffness * self.curvature_power
+        for share, at in ((np.sqrt(1 - blend), lowest), (np.sqrt(blend), highest)):
+            inverse = (1 / (self.spectrum + np.float32(np.exp(at)) * prior_power)).astype(np.complex64)
+            for plane, whitening, out in zip(descent, self.whitening, direction, strict=True):
+                scaling = whitening * share
+                spectrum = fft.rfft2((plane * scaling)[None], tiling=self.padding)
+                scaling *= fft.irfft2(spectrum, inverse, self.padding)[0]
+                out += scaling
         return direction
 
 
 def _laplacian(planes: np.ndarray) -> np.ndarray:
     """Δ with repeated edges, which makes it its own adjoint."""
-    result = np.empty_like(planes)
+    result = memory.empty(planes.shape)
     for plane, out in zip(planes, result, strict=True):
         cv2.Laplacian(plane, -1, out, borderType=cv2.BORDER_REPLICATE)
     return result
@@ -106,3 +127,13 @@ def _advance(value: np.ndarray, step: np.ndarray, direction: np.ndarray, along: 
     for i in range(len(values)):
         steps[i] = np.float32(along) * directions[i] + np.float32(again) * steps[i]
         values[i] += np.float32(sign) * steps[i]
+
+
+@compiled
+def _add_pulls(
+    descent: np.ndarray, rho: np.ndarray, target: np.ndarray, scene: np.ndarray, bends: np.ndarray, stiffness: float
+) -> None:
+    """descent ← descent + ρ (target − scene) + stiffness · bends"""
+    total, weights, ends, starts, bent = descent.reshape(-1), rho.ravel(), target.ravel(), scene.ravel(), bends.ravel()
+    for i in range(len(total)):
+        total[i] += weights[i] * (ends[i] - starts[i]) + np.float32(stiffness) * bent[i]

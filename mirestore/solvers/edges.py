@@ -14,8 +14,8 @@ FIRST_PENALTY, LAST_PENALTY, PENALTY_GROWTH = 0.01, 30.0, 2.5  # of the half-qua
 def update_cartoon(estimate: Estimate, price: float) -> None:
     """x ← argmin ‖y − H x‖² + `price` ‖∇x‖₀ on intensities, where a wide, blurred edge is worth its price."""
     patches, (frame,), nabla = estimate.patches, estimate.frames, Differences()
-    gradient = patches.backproject(frame.observation, frame.residual * frame.observation.known)
-    anchor = frame.power * estimate.spectra + gradient * (frame.transfer * patches.common).conj()
+    gradient = patches.backproject(frame.observation, frame.residual * frame.observation.known, frame.transfer)
+    anchor = frame.power * estimate.spectra + gradient * patches.common.conj()
     penalty, pull = FIRST_PENALTY, np.zeros_like(anchor)
     while True:
         spectra = (anchor + penalty * pull) / (frame.power + penalty * patches.difference_power)

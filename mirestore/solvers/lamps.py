@@ -25,7 +25,7 @@ STREAK_ERROR = 0.6  # a streak is known to this share of its light
 def separate_lamps(burst: Burst, evidence: Evidence) -> np.ndarray | None:
     """Take the lamps' streaks out of the evidence, and return the lamps' light over its scene, if there are any."""
     model, imaging = evidence.model, evidence.imaging
-    if model.reach < SHORTEST_REACH or not any(len(frame.clipped) for frame in evidence.frames):
+    if model.reach < SHORTEST_REACH or not len(evidence.clipped):
         return None
     ceiling = float(model.response.to_light(np.array(model.response.ceiling)))
     corner = np.array([part.start for part in imaging.region]) - imaging.margin
@@ -36,25 +36,25 @@ def separate_lamps(burst: Burst, evidence: Evidence) -> np.ndarray | None:
         lamps[:, *box] = light * (light.mean(axis=0) > BRIGHT * ceiling)
     if not lamps.any():
         return None
-    for frame, streaks in zip(evidence.frames, imaging(lamps), strict=True):
-        doubt = STREAK_ERROR * smooth(np.abs(streaks), 1.0)
-        frame.light = frame.light - streaks
-        frame.weight = frame.precision = frame.precision / (1 + frame.precision * doubt**2)
+    streaks = evidence.predict(lamps)
+    evidence.light -= streaks
+    for precision, streak in zip(evidence.by_frame(evidence.precision), evidence.by_frame(streaks), strict=True):
+        precision /= 1 + precision * (STREAK_ERROR * smooth(np.abs(streak), 1.0)) ** 2
     return lamps
 
 
 def _suspects(evidence: Evidence) -> list[tuple[slice, slice]]:
     """Boxes of the scene, each holding some points that may be lamps and their streaks."""
     model, imaging, marks = evidence.model, evidence.imaging, []
-    for view, frame in zip(imaging.views, evidence.frames, strict=True):
-        clipped = np.zeros(frame.light.shape, bool)
-        clipped.flat[frame.clipped] = True
-        lamps = lamp_pixels(frame.light.mean(axis=0), clipped.max(axis=0), np.sqrt(np.prod(model.size)))
-        marks.append(np.broadcast_to(lamps / np.float32(view.gain), clipped.shape))
+    for view, light, clipped in zip(
+        imaging.views, evidence.by_frame(evidence.light), evidence.by_frame(evidence.clipped_mask()), strict=True
+    ):
+        lamps = lamp_pixels(light.mean(axis=0), clipped.max(axis=0), np.sqrt(np.prod(model.size)))
+        marks.append(lamps[None] / np.float32(view.sensor.gain))
     if not any(mark.any() for mark in marks):
         return []
     share = smooth(imaging.adjoint(marks).sum(axis=0, keepdims=True), model.scale / 2)[0]
-    suspect = share * model.scale**2 / (len(marks) * len(marks[0])) > LIKELY
+    suspect = share * model.scale**2 / len(marks) > LIKELY
     side = 2 * int(model.reach) + 5
     return ndimage.find_objects(ndimage.label(cv2.dilate(suspect.astype(np.uint8), np.ones((side, side), np.uint8)))[0])
 
@@ -62,20 +62,17 @@ def _suspects(evidence: Evidence) -> list[tuple[slice, slice]]:
 def _richardson_lucy(evidence: Evidence, ceiling: float) -> np.ndarray:
     """The light over the evidence's region. A clipped sample only ever asks for more."""
     imaging, floor = evidence.imaging, 0.02 * evidence.model.brightness
-    seen = [(frame.precision > 0).astype(np.float32) for frame in evidence.frames]
-    exposure = imaging.adjoint(seen).clip(0)
+    seen = (evidence.precision > 0).astype(np.float32)
+    exposure = evidence.backproject(seen).clip(0)
     exposure += 0.02 * exposure.max() + 1e-9
-    scene = ahead = np.full(
-        imaging.shape, np.mean([frame.level.mean() for frame in evidence.frames]) + floor, np.float32
-    )
+    scene = ahead = np.full(imaging.shape, max(0, evidence.light.mean()) + floor, np.float32)
     for iteration in range(ITERATIONS):
         stop_if_abandoned()
         if iteration == FIRST_LOOK and scene.mean(axis=0).max() < PROMISING * ceiling:
             break
-        wishes = []
-        for frame, valid, predicted in zip(evidence.frames, seen, imaging(ahead), strict=True):
-            wishes.append(valid * (frame.light - predicted) / (predicted.clip(0) + floor))
-            wishes[-1].flat[frame.clipped] = wishes[-1].flat[frame.clipped].clip(0)
-        better = np.maximum(ahead * (1 + imaging.adjoint(wishes) / exposure).clip(0.25, 4), 0.01 * floor)
+        predicted = evidence.predict(ahead)
+        wishes = seen * (evidence.light - predicted) / (predicted.clip(0) + floor)
+        wishes[evidence.clipped] = wishes[evidence.clipped].clip(0)
+        better = (ahead * (1 + evidence.backproject(wishes) / exposure).clip(0.25, 4)).clip(0.01 * floor)
         scene, ahead = better, better * (better / scene).clip(0.5, 2) ** MOMENTUM
     return scene[:, imaging.margin : -imaging.margin, imaging.margin : -imaging.margin]

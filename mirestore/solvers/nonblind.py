@@ -10,10 +10,12 @@ as sparse as any texture, out of frequencies that no frame sees.
 
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
+from .. import memory
 from ..motion.luminance import filled
-from ..runtime import stop_if_abandoned
+from ..runtime import compiled, stop_if_abandoned
 from .data_step import DataStep
 from .evidence import Evidence, smooth
 from .prior import DENSE, SPARSE, Lightness, denoise, opponent_colours
@@ -42,14 +44,14 @@ STRETCH_LIMITS = (0.1, 3.0)  # on how far ρ follows a pixel's own lightness and
 
 class Solution(NamedTuple):
     scene: np.ndarray  # (channels, rows, columns) light over the evidence's region and its margin
-    residuals: list[np.ndarray]  # of each frame, before the last shrinkage
+    residual: np.ndarray  # of each sample, before the last shrinkage
 
 
 def solve(evidence: Evidence, rounds: int | None = None) -> Solution:
     """Run the ADMM from the mean of the frames."""
     model, lightness = evidence.model, Lightness(evidence.model.brightness)
     rough = evidence.rough()
-    rounds = rounds or (ROUNDS if len(rough.frames) == len(evidence.frames) else ROUNDS_OF_MANY)
+    rounds = rounds or (ROUNDS if len(rough) == len(evidence) else ROUNDS_OF_MANY)
     scene, density = _first_estimate(rough)
     usual_stretch = lightness.stretch(scene)
     certainty = density / usual_stretch  # the data's weight on a pixel's lightness
@@ -57,9 +59,10 @@ def solve(evidence: Evidence, rounds: int | None = None) -> Solution:
     certainty = np.maximum(certainty, floor)
     noise = model.smoothing / certainty.mean(axis=0)
 
-    opponent = opponent_colours(lightness.of(scene))
+    shades = lightness.of(scene)
+    opponent = opponent_colours(shades)
     data = DataStep(rough, scene, certainty * usual_stretch)
-    dual, last_firmness = np.zeros_like(scene), np.ones_like(noise)
+    dual, penalty, last_firmness = memory.zeros(scene.shape), memory.empty(scene.shape), np.ones_like(noise)
     for turn in range(rounds):
         stop_if_abandoned()
         if turn == int(ROUGH_SHARE * rounds) and rough is not evidence:
@@ -67,24 +70,36 @@ def solve(evidence: Evidence, rounds: int | None = None) -> Solution:
         if turn in {int(share * rounds) for share in REWEIGHTED}:
             data.distrust_misfits()
         early = max(0.0, 1 - turn / (RELAXING_SHARE * rounds))
-        firmness = _firmness(lightness.of(scene).mean(axis=0), noise, model.scale)
+        firmness = _firmness(shades.mean(axis=0), noise, model.scale)
         dual *= last_firmness / firmness
         last_firmness = firmness
-        penalty = (lightness.stretch(smooth(scene, 0.6)) / usual_stretch).clip(*STRETCH_LIMITS)
+        _relative_stretch(smooth(scene, 0.6), usual_stretch, lightness.toe, penalty)
         penalty *= firmness * (PENALTY * FIRST_PENALTY**early)
 
-        data.step_towards(scene - dual, penalty, STIFFNESS * model.scale**3 * FIRST_STIFFNESS**early)
+        scene -= dual
+        data.step_towards(scene, penalty, STIFFNESS * model.scale**3 * FIRST_STIFFNESS**early)
         dual += data.scene
         strength = PRIOR_WEIGHT / PENALTY * FIRST_STRENGTH**early
         every = DENSE if turn >= rounds - 2 else SPARSE
-        scene = lightness.to_light(denoise(lightness.of(dual), opponent, strength * noise / firmness, turn, every))
+        shades = denoise(lightness.of(dual), opponent, strength * noise / firmness, turn, every)
+        scene = lightness.to_light(shades)
         dual -= scene
-    return Solution(scene, data.residuals[:-1])
+    return Solution(scene, data.residual)
+
+
+@compiled
+def _relative_stretch(light: np.ndarray, usual_stretch: np.ndarray, toe: float, out: np.ndarray) -> None:
+    """`Lightness.stretch` over its usual value, within `STRETCH_LIMITS`."""
+    values, usual, ratios, zero = light.reshape(-1), usual_stretch.reshape(-1), out.reshape(-1), np.float32(0)
+    for i in range(len(values)):
+        ratio = np.float32(1) / ((max(values[i], zero) + np.float32(toe)) * usual[i])
+        ratios[i] = min(max(ratio, np.float32(STRETCH_LIMITS[0])), np.float32(STRETCH_LIMITS[1]))
 
 
 def _firmness(grey: np.ndarray, noise: np.ndarray, scale: int) -> np.ndarray:
     """The factor on ρ: 1 in detail that stands far above the noise, more the flatter the scene is."""
-    down, across = np.gradient(smooth(grey[None], scale / 4)[0])
+    grey = smooth(grey[None], scale / 4)[0] if scale > 1 else grey
+    down, across = (cv2.Sobel(grey, -1, dx, 1 - dx, ksize=1, scale=0.5) for dx in (0, 1))
     activity = scale * smooth((down * down + across * across)[None], ACTIVITY_BLUR * scale**0.5)[0]
     return 1 + 1 / (activity / (FLAT * noise) + 1 / FIRMEST)
 
@@ -93,11 +108,12 @@ def _first_estimate(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
     """The weighted mean of the back-projected frames, and the weight behind each of its pixels."""
     imaging, model = evidence.imaging, evidence.model
     sigma = FIRST_BLUR * model.scale * (1 if model.cfa is None else float(np.sqrt(model.cfa.size).clip(2, 3)))
-    weights = [frame.weight.copy() for frame in evidence.frames]
-    for weight, frame in zip(weights, evidence.frames, strict=True):
-        weight.flat[frame.clipped] *= 0.01  # it is darker than its scene, and gives way to any frame that is not
-    total = smooth(imaging.adjoint([w * frame.light for w, frame in zip(weights, evidence.frames, strict=True)]), sigma)
-    density = smooth(imaging.adjoint([w * view.gain for w, view in zip(weights, imaging.views, strict=True)]), sigma)
+    weight = memory.copy(evidence.precision)
+    weight[evidence.clipped] *= 0.01  # it is darker than its scene, and gives way to any frame that is not
+    total = smooth(evidence.backproject(np.multiply(weight, evidence.light, out=evidence.blank())), sigma)
+    for part, view in zip(evidence.by_frame(weight), imaging.views, strict=True):
+        part *= view.sensor.gain
+    density = smooth(evidence.backproject(weight), sigma)
     seen = density > 1e-3 * density.mean(axis=(1, 2), keepdims=True)
     mean = np.divide(total, density, out=np.full_like(total, np.nan), where=seen)
     return np.array([filled(plane) for plane in mean]), smooth(density, 0.3 + sigma).clip(0)

@@ -106,7 +106,7 @@ class Patches:
         )
 
         rows, columns = fft.frequencies(self.shape)
-        lens = fft.kernel_spectra(optics, self.shape)
+        lens = fft.kernel_spectra(optics.astype(np.float32), self.shape)
         self.common = (lens * spline_prefilter(rows, columns)).astype(np.complex64)
         self.difference_power = Differences.power(rows, columns).astype(np.float32)
         # A difference of samples is a sum of `zoom` latent differences, and only one in zoom² is observed.
@@ -134,9 +134,9 @@ class Patches:
         """H x, from the spectra of the latent images times `common`."""
         return observation.warp(fft.irfft2(spectra, transfer)[:, None])[:, 0]
 
-    def backproject(self, observation: Observation, samples: np.ndarray) -> np.ndarray:
-        """The spectra of the samples laid back on the latent grid."""
-        return fft.rfft2(observation.warp.adjoint(samples[:, None])[:, 0])
+    def backproject(self, observation: Observation, samples: np.ndarray, spectra: np.ndarray) -> np.ndarray:
+        """The spectra of the samples laid back on the latent grid, and correlated with what has these `spectra`."""
+        return fft.rfft2(observation.warp.adjoint(samples[:, None])[:, 0], spectra)
 
     def warp(self, frame: FrameModel, grids: np.ndarray) -> Warp:
         shape = self.length, self.length

@@ -1,12 +1,12 @@
 """The prior of the non-blind step: small blocks of a picture are sparse in the DCT, and its channels agree."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import cv2
 import numpy as np
 
-from ._shrinkage import SIDE, mix_channels, shrink_blocks
+from ..runtime import compiled
+from ._shrinkage import PERIOD, SIDE, mix_channels, shrink_blocks
 
 TOE = 0.05  # of the scene's brightness; below it the root turns linear, so that noise in the black is not magnified
 CHROMA = 3.0  # differences between channels hold less detail than their mean, and are shrunk this much harder
@@ -16,6 +16,7 @@ OCTAVES = 2  # a third gains nothing
 COARSE_NOISE = 0.1  # what is left of the variance at half the resolution
 # One block in this many is shrunk in a round. Denser gains under 0.05 dB, and only the last rounds need that many.
 DENSE, SPARSE = 8, 16
+ZERO, HALF, ONE, TWO = np.array([0, 0.5, 1, 2], np.float32)
 
 
 @dataclass(frozen=True)
@@ -24,18 +25,35 @@ class Lightness:
 
     brightness: float
 
+    @property
+    def toe(self) -> float:
+        return TOE * self.brightness
+
     def of(self, light: np.ndarray) -> np.ndarray:
-        toe = TOE * self.brightness
-        return 2 * np.sqrt(np.maximum(light, 0) + toe) + np.minimum(light, 0) * toe**-0.5
+        return _root(light, np.float32(self.toe))
 
     def to_light(self, lightness: np.ndarray) -> np.ndarray:
-        toe = TOE * self.brightness
-        knee = 2 * toe**0.5
-        return (np.maximum(lightness, knee) / 2) ** 2 - toe + np.minimum(lightness - knee, 0) * toe**0.5
+        return _square(lightness, np.float32(self.toe))
 
     def stretch(self, light: np.ndarray) -> np.ndarray:
         """The squared derivative of `of`."""
-        return 1 / (np.maximum(light, 0) + TOE * self.brightness)
+        return 1 / (light.clip(0) + self.toe)
+
+
+@compiled
+def _root(light: np.ndarray, toe: np.float32) -> np.ndarray:
+    values, roots, slope = light.ravel(), np.empty(light.size, light.dtype), ONE / np.sqrt(toe)
+    for i in range(len(values)):
+        roots[i] = TWO * np.sqrt(max(values[i], ZERO) + toe) + min(values[i], ZERO) * slope
+    return roots.reshape(light.shape)
+
+
+@compiled
+def _square(lightness: np.ndarray, toe: np.float32) -> np.ndarray:
+    roots, light, knee = lightness.ravel(), np.empty(lightness.size, lightness.dtype), np.sqrt(toe)
+    for i in range(len(roots)):
+        light[i] = np.square(max(HALF * roots[i], knee)) - toe + min(roots[i] - TWO * knee, ZERO) * knee
+    return light.reshape(lightness.shape)
 
 
 def opponent_colours(image: np.ndarray) -> np.ndarray:
@@ -60,18 +78,17 @@ def denoise(image: np.ndarray, opponent: np.ndarray, noise: np.ndarray, turn: in
 def _shrink(
     planes: np.ndarray, noise: np.ndarray, factors: np.ndarray, lattice: tuple[int, int], octaves: int
 ) -> np.ndarray:
-    """A block keeps its mean, so noise coarser than a block is first taken out at half the resolution."""
+    """In place. A block keeps its mean, so noise coarser than a block is first taken out at half the resolution."""
     if octaves > 1 and min(noise.shape) >= 2 * SIDE:
         coarse = np.array([cv2.pyrDown(plane) for plane in planes])
-        change = _shrink(coarse, cv2.pyrDown(noise) * COARSE_NOISE, factors, lattice, octaves - 1) - coarse
-        planes = planes + [cv2.pyrUp(plane, dstsize=noise.shape[::-1]) for plane in change]
-    return shrink_blocks(planes, noise, factors, *_corners(*noise.shape, *lattice))
+        changes = _shrink(coarse.copy(), cv2.pyrDown(noise) * COARSE_NOISE, factors, lattice, octaves - 1) - coarse
+        for plane, change in zip(planes, changes, strict=True):
+            plane += cv2.pyrUp(change, dstsize=noise.shape[::-1])
+    shrink_blocks(planes, noise, factors, _corners(*lattice))
+    return planes
 
 
-@lru_cache(maxsize=64)
-def _corners(rows: int, columns: int, turn: int, every: int) -> tuple[np.ndarray, ...]:
-    """A skewed lattice of blocks, which meets every row and column offset, and enough more to cover the borders."""
-    top, left = np.ogrid[: rows - SIDE + 1, : columns - SIDE + 1]
-    chosen = (left + 3 * top) % every == turn
-    chosen[[0, -1], ::SIDE] = chosen[::SIDE, [0, -1]] = chosen[-1, -1] = True
-    return tuple(np.ascontiguousarray(index) for index in np.nonzero(chosen))
+def _corners(turn: int, every: int) -> np.ndarray:
+    """A skewed lattice of blocks, which meets every row and column offset: their corners within one period."""
+    top, left = np.indices((PERIOD, PERIOD))
+    return np.ascontiguousarray(np.argwhere((left + 3 * top) % every == turn))

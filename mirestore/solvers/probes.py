@@ -8,7 +8,7 @@ from ..burst import Burst
 from ..model import ForwardModel
 from ..motion.luminance import Luminance
 from ..runtime import parallel_map
-from .evidence import Evidence
+from .evidence import Evidence, local_level
 from .lamps import separate_lamps
 from .nonblind import solve
 from .texture import textured_squares
@@ -40,12 +40,8 @@ def probe_regions(luminance: Luminance, model: ForwardModel) -> list[tuple[slice
     """A few small regions with much detail, in output pixels."""
     usual = int(PROBE_SIDE / np.sqrt(model.scale))
     width = min(max(usual, int(PROBE_PER_REACH * model.reach / model.scale)), *model.size)
-    corners = (
-        textured_squares(luminance, model, width, PROBES if width < 1.5 * usual else PROBES // 2, central=True).astype(
-            int
-        )
-        * model.scale
-    )
+    count = PROBES if width < 1.5 * usual else PROBES // 2
+    corners = textured_squares(luminance, model, width, count, central=True).astype(int) * model.scale
     return [(slice(top, top + width * model.scale), slice(left, left + width * model.scale)) for top, left in corners]
 
 
@@ -53,17 +49,18 @@ def probe(burst: Burst, model: ForwardModel, regions: list[tuple[slice, slice]])
     """Restore each region, in output pixels, without a few of its samples."""
 
     def run(region: tuple[slice, slice]) -> Probe:
-        evidence, facts = Evidence(burst, model, region), []
+        evidence = Evidence(burst, model, region)
+        levels = list(map(local_level, evidence.by_frame(evidence.light), evidence.imaging.views))
         separate_lamps(burst, evidence)
-        for turn, frame in enumerate(evidence.frames):
-            usable = frame.precision > 0
-            usable.flat[frame.clipped] = False
-            rows, columns = np.indices(usable.shape[1:]) // (HELD_BLOCK if len(evidence.frames) > 1 else 1)
-            held = np.broadcast_to((3 * rows + columns + 5 * turn) % HELD_EVERY == 0, usable.shape)
-            facts.append((frame.level, np.where(usable, frame.precision, 1) ** -0.5, usable, held))
-            frame.weight = frame.precision = frame.precision * ~held
-        (scene, residuals), margin = solve(evidence, ROUNDS), evidence.imaging.margin
-        misses = [Misses(residual, *rest) for residual, rest in zip(residuals, facts, strict=True)]
+        usable, held = (evidence.precision > 0) & ~evidence.clipped_mask(), evidence.blank(bool)
+        for turn, part in enumerate(evidence.by_frame(held)):
+            rows, columns = np.indices(part.shape[1:]) // (HELD_BLOCK if len(evidence) > 1 else 1)
+            part[...] = (3 * rows + columns + 5 * turn) % HELD_EVERY == 0
+        deviation = np.where(usable, evidence.precision, 1) ** -0.5
+        evidence.precision[held] = 0
+        (scene, residual), margin = solve(evidence, ROUNDS), evidence.imaging.margin
+        rest = map(evidence.by_frame, (deviation, usable, held))
+        misses = list(map(Misses, evidence.by_frame(residual), levels, *rest))
         return Probe(scene[:, margin:-margin, margin:-margin], misses)
 
     return parallel_map(run, regions)

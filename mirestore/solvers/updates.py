@@ -101,8 +101,7 @@ def update_image(estimate: Estimate, rounds: int = ADMM_ROUNDS, stiffness: float
     patches, frames, doubt = estimate.patches, estimate.frames, estimate.doubt
 
     def gradient(frame: FrameEstimate) -> np.ndarray:
-        spectra = patches.backproject(frame.observation, frame.pull * per_patch(frame.precision))
-        return np.multiply(spectra, frame.transfer.conj(), out=spectra)
+        return patches.backproject(frame.observation, frame.pull * per_patch(frame.precision), frame.transfer)
 
     gradients = parallel_map(gradient, frames)
     penalty = per_patch(stiffness * estimate.viewers / doubt)
@@ -177,7 +176,7 @@ def update_weights(
     """
     patches, precision, area = estimate.patches, frame.precision, estimate.images[0].size
     spectra = frame.transfer * (per_patch(spread) * patches.column_power)
-    spectra -= patches.backproject(frame.observation, frame.pull) * estimate.through_lens.conj()
+    spectra -= patches.backproject(frame.observation, frame.pull, estimate.through_lens)
     by_kernel = fft.central_lags(fft.irfft2(spectra), patches.radius) * per_patch(precision)
     slope = patches.basis(candidates.poses).adjoint(by_kernel).astype(float) + prices
 

@@ -102,7 +102,7 @@ def targets_of(model: ForwardModel, burst: Burst, held_out: Sequence[int]) -> Ta
         "values": [frame.values for frame in frames],
         "clearance": [frame.clearance for frame in frames],
         "positions": [view.sensor.positions for view in imaging.views],
-        "gains": [view.gain for view in imaging.views],
+        "gains": [view.sensor.gain for view in imaging.views],
         "kernels": _cell_kernels(model, held_out, imaging.cells.centres - SPLINE_REACH),
         "row_windows": np.repeat(rows, len(columns), axis=0),
         "column_windows": np.tile(columns, (len(rows), 1)),
