@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 KERNEL_DRIFT = 0.44  # output pixels by which a typical pose may move from one cell to the next
 ROUGHNESS = 3.0  # how much wider rough cells are
-LARGEST_CELL = 128  # longer FFTs leave the cache
+LARGEST_CELL = 300  # longer FFTs leave the cache
 PREFILTER_REACH = 3  # the spline prefilter falls sixfold with each pixel
 
 

@@ -14,6 +14,7 @@ from scipy import ndimage
 import mirestore
 from mirestore import InputError
 from mirestore.evaluation.simulation import simulate_with_model
+from mirestore.response import linear_to_srgb, srgb_to_linear
 from mirestore.solvers import tiles
 
 
@@ -76,13 +77,21 @@ def test_calls_from_threads_and_forked_children_agree():
 
 
 def test_tiles_leave_no_seams(monkeypatch):
-    burst, truth, model = simulated(4, blur=5)
+    soft = ndimage.gaussian_filter(photo(), 1.0)  # the errors at sharp edges would drown a seam's
+    burst, truth, model = simulate_with_model(soft, 4, size=(192, 192), blur=9)
     whole = mirestore.restore(burst, model=model)
-    monkeypatch.setattr(tiles, "TILE", 64)
+    monkeypatch.setattr(tiles, "TILE", 48)
     errors = np.array([whole, mirestore.restore(burst, model=model)]) - truth
-    for seam in (np.s_[:, 52:60], np.s_[:, :, 60:68]):
+    seams = np.add.outer([48, 96, 144], np.arange(-4, 4)).ravel()
+    for seam in (np.s_[:, seams], np.s_[:, :, seams]):
         untiled, tiled = np.sqrt(np.mean(errors[seam] ** 2, axis=(1, 2)))
         assert tiled < 1.1 * untiled
+
+
+def test_merging_aliased_frames_at_their_own_size_does_no_harm():
+    burst, truth, _ = simulated(4, scale=2, blur=0)
+    truth = linear_to_srgb(cv2.resize(srgb_to_linear(truth), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
+    assert psnr(mirestore.restore(burst), truth, border=2) > psnr(burst[0], truth, border=2)
 
 
 def test_other_frames_fill_what_the_reference_lacks():

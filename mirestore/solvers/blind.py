@@ -32,6 +32,7 @@ MANY_POSES = 100  # a longer or broader path has a coarser lattice, which bounds
 # Extents in input pixels below which a shake is taken for none.
 STILL = 0.3
 ALL_STILL = 0.6  # if no frame has more, it is the lens, or things that move
+CHANCE_EXTENT = 12.0  # over a frame's side: what more a fit to so few pixels finds by chance
 LONE_STILL = 2.2  # a cartoon finds up to about this much blur in any photograph
 ALIKE_STILL = 3.0  # the prior finds the same blur in every frame of a soft scene; a hand never repeats itself
 ALIKE = 0.1
@@ -92,7 +93,8 @@ def finest_pixel(model: ForwardModel) -> float:
 
 
 def _without_faint_shakes(model: ForwardModel) -> ForwardModel:
-    if model.shake_extents.max() < (ALIKE_STILL if _shakes_alike(model) else ALL_STILL):
+    doubt = CHANCE_EXTENT / np.sqrt(np.prod(model.size))
+    if model.shake_extents.max() < (ALIKE_STILL if _shakes_alike(model) else ALL_STILL + doubt):
         return model.at_rest()
     frames = (
         replace(frame, shake=Shake()) if extent < STILL else frame

@@ -59,6 +59,7 @@ def solve(evidence: Evidence, rounds: int | None = None) -> Solution:
     certainty = np.maximum(certainty, floor)
     noise = model.smoothing / certainty.mean(axis=0)
 
+    black = min(0.0, float(scene.min()))  # light is never negative, but a black level can be set too high
     shades = lightness.of(scene)
     opponent = opponent_colours(shades)
     data = DataStep(rough, scene, certainty * usual_stretch)
@@ -84,7 +85,8 @@ def solve(evidence: Evidence, rounds: int | None = None) -> Solution:
         shades = denoise(lightness.of(dual), opponent, strength * noise / firmness, turn, every)
         scene = lightness.to_light(shades)
         dual -= scene
-    return Solution(scene, data.residual)
+    # Not within the rounds: the dark halos that a camera's sharpening draws would then spread.
+    return Solution(np.maximum(scene, black, out=scene), data.residual)
 
 
 @compiled

@@ -16,7 +16,7 @@ TILE = 560  # output pixels; larger tiles waste less on overlap, but leave the c
 TILE_PER_REACH = 6  # long kernels need larger tiles
 FADE = 4  # pixels on either side of a border over which two tiles are blended
 CONTEXT = 8  # pixels of evidence beyond those, besides a share of the kernels' reach
-CONTEXT_PER_REACH = 0.5
+CONTEXT_PER_REACH = 0.25
 
 
 def reconstruct(burst: Burst, model: ForwardModel, advance: Callable[[float], None] = lambda share: None) -> np.ndarray:
