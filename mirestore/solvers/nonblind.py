@@ -23,8 +23,9 @@ from .prior import DENSE, SPARSE, Lightness, denoise, opponent_colours
 # These were tuned together, on shaken, still and mosaic bursts at scales 1 to 4.
 ROUNDS = 11
 ROUNDS_OF_MANY = 8  # with many shaken frames a round is dear; three more gain about 0.6 dB
-PRIOR_WEIGHT = 3.0  # the shrinkage's noise variance times ρ
+PRIOR_WEIGHT = 2.6  # the shrinkage's noise variance times ρ
 PENALTY = 0.02  # ρ in rich detail, relative to the data's weight at frequency 0
+SHARP_PENALTY = 10.0  # so many times more if the frames pass every frequency: only weak ones need a low ρ to converge
 FLAT = 32.0  # ρ doubles where the squared gradient is down to this many noise variances
 FIRMEST = 60.0  # and grows by at most this factor
 STIFFNESS = 7e-4  # μ relative to ρ at scale 1; it grows with the cube of the scale
@@ -63,6 +64,7 @@ def solve(evidence: Evidence, rounds: int | None = None) -> Solution:
     shades = lightness.of(scene)
     opponent = opponent_colours(shades)
     data = DataStep(rough, scene, certainty * usual_stretch)
+    least_penalty = PENALTY * (1 + SHARP_PENALTY * (float(data.spectrum.mean()) / model.scale**2) ** 1.5)
     dual, penalty, last_firmness = memory.zeros(scene.shape), memory.empty(scene.shape), np.ones_like(noise)
     for turn in range(rounds):
         stop_if_abandoned()
@@ -75,12 +77,12 @@ def solve(evidence: Evidence, rounds: int | None = None) -> Solution:
         dual *= last_firmness / firmness
         last_firmness = firmness
         _relative_stretch(smooth(scene, 0.6), usual_stretch, lightness.toe, penalty)
-        penalty *= firmness * (PENALTY * FIRST_PENALTY**early)
+        penalty *= firmness * (least_penalty * FIRST_PENALTY**early)
 
         scene -= dual
         data.step_towards(scene, penalty, STIFFNESS * model.scale**3 * FIRST_STIFFNESS**early)
         dual += data.scene
-        strength = PRIOR_WEIGHT / PENALTY * FIRST_STRENGTH**early
+        strength = PRIOR_WEIGHT / least_penalty * FIRST_STRENGTH**early
         every = DENSE if turn >= rounds - 2 else SPARSE
         shades = denoise(lightness.of(dual), opponent, strength * noise / firmness, turn, every)
         scene = lightness.to_light(shades)
