@@ -54,6 +54,8 @@ class ForwardModel:
         The weight of the prior in the non-blind step.
     history : tuple of Iteration
         How the blind solver converged.
+    aliasing : float
+        At scale 1, the variance that resampling adds for each unit of a frame's finest detail.
     """
 
     size: tuple[int, int]
@@ -68,6 +70,7 @@ class ForwardModel:
     brightness: float = 0.2
     smoothing: float = 1.0
     history: tuple[Iteration, ...] = ()
+    aliasing: float = 0.0
 
     def __len__(self) -> int:
         return len(self.frames)

@@ -15,7 +15,8 @@ from .model import ForwardModel, Iteration
 from .operators import Camera, Shake
 from .response import Response
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+ADDED_SINCE = {1: {"aliasing": np.array(0.0)}}  # the entries that an older version lacks, as it meant them
 FRAME_NUMBERS = ("gain", "shot", "read", "noise", "used")
 FRAME_MAPS = ("flow", "agreement")
 
@@ -27,7 +28,7 @@ def save(model: ForwardModel, path: str | PathLike[str]) -> None:
         "mirestore_format": FORMAT_VERSION,
         "frames": len(model),
         **{name: getattr(model, name) for name in ("size", "channels", "scale", "reference", "cfa", "lens")},
-        **{name: getattr(model, name) for name in ("brightness", "smoothing", "encoding")},
+        **{name: getattr(model, name) for name in ("brightness", "smoothing", "aliasing", "encoding")},
         "range": (response.black, response.white, response.ceiling),
         "centre": model.camera.centre,
         "focal_length": model.camera.focal_length,
@@ -50,7 +51,7 @@ def load(path: str | PathLike[str]) -> ForwardModel:
         with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             version = int(archive["mirestore_format"])
             if version <= FORMAT_VERSION:
-                return _model(dict(archive))
+                return _model(ADDED_SINCE.get(version, {}) | dict(archive))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from error
     except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, RuntimeError) as error:
@@ -69,7 +70,7 @@ def _model(entries: dict[str, np.ndarray]) -> ForwardModel:
         cfa=entries.get("cfa"),
         lens=entries["lens"],
         history=tuple(Iteration(*row) for row in entries["history"].tolist()),
-        **{name: entries[name].item() for name in ("channels", "scale", "brightness", "smoothing")},
+        **{name: entries[name].item() for name in ("channels", "scale", "brightness", "smoothing", "aliasing")},
     )
 
 

@@ -22,9 +22,10 @@ def rewrite(path, **changes):
     np.savez(path, **{name: value for name, value in entries.items() if value is not None})
 
 
-def test_a_saved_model_restores_the_same_image(tmp_path):
+@pytest.mark.parametrize("scale", [1, 2])
+def test_a_saved_model_restores_the_same_image(scale, tmp_path):
     burst, _ = simulate(data.camera()[100:196, 200:296], frames=3, blur=2)
-    model = fit(burst, scale=2, max_blur=4, workers=1)
+    model = fit(burst, scale=scale, max_blur=4, workers=1)
     model.save(tmp_path / "model.npz")
     loaded = ForwardModel.load(tmp_path / "model.npz")
     assert np.array_equal(restore(burst, model=loaded, workers=1), restore(burst, model=model, workers=1))
@@ -60,6 +61,14 @@ def test_an_archive_with_wrong_entries_is_refused(saved, changes):
     rewrite(saved, **changes)
     with pytest.raises(InputError, match="is damaged, or is not a saved model"):
         ForwardModel.load(saved)
+
+
+def test_version_1_opens_without_aliasing(saved):
+    whole = ForwardModel.load(saved)
+    rewrite(saved, mirestore_format=1, aliasing=None)
+    old = ForwardModel.load(saved)
+    assert old.aliasing == 0
+    assert np.array_equal(record(old, texture(whole)), record(whole, texture(whole)))
 
 
 def test_a_newer_version_is_refused(saved):

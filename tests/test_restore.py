@@ -78,7 +78,7 @@ def test_calls_from_threads_and_forked_children_agree():
 
 def test_tiles_leave_no_seams(monkeypatch):
     soft = ndimage.gaussian_filter(photo(), 1.0)  # the errors at sharp edges would drown a seam's
-    burst, truth, model = simulate_with_model(soft, 4, size=(192, 192), blur=9)
+    burst, truth, model = simulate_with_model(soft, 4, 1, size=(192, 192), blur=9)
     whole = mirestore.restore(burst, model=model)
     monkeypatch.setattr(tiles, "TILE", 48)
     errors = np.array([whole, mirestore.restore(burst, model=model)]) - truth

@@ -9,8 +9,9 @@ from ..errors import RestorationWarning
 from ..model import ForwardModel
 from ..motion.flow import with_flow_and_masks
 from ..motion.luminance import Luminance
+from .aliasing import may_alias
 from .lens import estimate_lens
-from .noise import coherence, with_residual_noise, with_rough_noise
+from .noise import MOST_ALIASING, coherence, residual_aliasing, with_residual_noise, with_rough_noise
 from .probes import held_out_error, probe, probe_regions
 
 WORTHWHILE = 0.9  # shakes have to cut the held-out error to this share of what frames at rest leave
@@ -32,9 +33,9 @@ DETAIL_DOUBTED = "the frames' finest detail seems to be the camera's processing,
 def calibrated(luminance: Luminance, model: ForwardModel, lens: np.ndarray | None) -> ForwardModel:
     """The finished model. `lens` is the kernel if it is known."""
     burst, regions = luminance.burst, probe_regions(luminance, model)
-    model = with_rough_noise(
-        burst, replace(model, smoothing=WHITE_SMOOTHING, lens=model.lens if lens is None else lens)
-    )
+    aliasing = MOST_ALIASING * any(may_alias(model, index) for index in model.used)
+    model = replace(model, smoothing=WHITE_SMOOTHING, aliasing=aliasing, lens=model.lens if lens is None else lens)
+    model = with_rough_noise(burst, model)
     probes = probe(burst, model, regions)
     checkable = model.reach and len(model.used) > 1
     if checkable and held_out_error(probes) > WORTHWHILE * held_out_error(probe(burst, model.at_rest(), regions)):
@@ -46,6 +47,7 @@ def calibrated(luminance: Luminance, model: ForwardModel, lens: np.ndarray | Non
     alike = coherence(probes)
     smoothing = (WHITE_SMOOTHING if model.cfa is None else MOSAIC_SMOOTHING) * min(alike, MOST_COHERENCE) ** 0.5
     model = replace(with_residual_noise(model, probes), smoothing=smoothing)
+    model = replace(model, aliasing=residual_aliasing(model, probes))
     moving = sum(frame.flow is not None for frame in model.frames) > len(model.used) / 2  # flow's errors are alike too
     noisy = np.median(model.noise[model.used]) > PROCESSED_NOISE * (model.response.white - model.response.black)
     if model.scale > 1 and len(model.used) > 1 and alike > PROCESSED and noisy and not moving:

@@ -12,7 +12,7 @@ from ..imaging import Imaging, View
 from ..model import ForwardModel
 from ..operators import fft
 from ..operators.warp import rescaling
-from ..runtime import compiled
+from .aliasing import add_aliasing, finest_detail, may_alias
 
 MANY_FRAMES = 8  # shaken ones, from which rough evidence leaves some out
 ROUGH_FRAMES = 3  # the fewest that it keeps at scale 1
@@ -20,10 +20,6 @@ LEVEL_BLUR = 3.0  # pixels over which light is averaged to set shot noise; rough
 DARKEST = 0.025  # of the scene's brightness: no sample counts as darker, since errors of the model reach there too
 WIDE_BLUR = 2.0  # pixels from which a Gaussian is faster at half the resolution
 STRAIN_ERROR = 2.0  # variance for each unit of squared strain and of detail
-# At scale 1, x cannot hold the detail that a sharp lens folds into a frame, so it predicts that frame only from its own
-# viewpoint. Elsewhere the error is about as large as the frame's finest detail; behind a shake it is less.
-ALIASING, SHAKEN_ALIASING = 1.0, 0.4
-NOISE_IN_DETAIL = 1.0  # variances that `_finest_detail` seldom exceeds in white noise; its mean there is 0.55
 
 
 class Evidence:
@@ -159,9 +155,8 @@ def _read_samples(
     level = local_level(light, view)
     variance = np.multiply(level, frame.shot, out=precision)
     variance += frame.shot * DARKEST * model.brightness * frame.gain + frame.read
-    shaken = model.shake_extents[view.frame] > 0
-    if model.scale == 1 and model.cfa is None and (shaken or view.frame != model.reference):
-        _add_aliasing(variance, smooth(_finest_detail(light), 0.7), SHAKEN_ALIASING if shaken else ALIASING)
+    if model.aliasing and may_alias(model, view.frame):
+        add_aliasing(variance, finest_detail(light), model.aliasing)
     if frame.flow is not None and min(valid.shape) > 1:
         # Where the flow tears or stretches, a sample may be out of place, and is as uncertain as it is detailed.
         flow = frame.flow.on_grid(rescaling(1, (view.rows.start, view.columns.start)), valid.shape)
@@ -170,20 +165,3 @@ def _read_samples(
         variance += STRAIN_ERROR * strain * smooth(detail**2, 1.0)
     np.divide(valid.astype(np.float32), variance, out=precision)
     clipped &= valid
-
-
-def _finest_detail(light: np.ndarray) -> np.ndarray:
-    """The squared fourth differences, which pass little but the frequencies near the sampling limit."""
-    taps, energy = np.array([[1, -4, 6, -4, 1]], np.float32) / 16, memory.zeros(light.shape)
-    for plane, out in zip(light, energy, strict=True):
-        for kernel in (taps, taps.T):
-            cv2.accumulateSquare(cv2.filter2D(plane, -1, kernel), out)
-    return energy
-
-
-@compiled
-def _add_aliasing(variance: np.ndarray, detail: np.ndarray, share: float) -> None:
-    """Add a share of the detail that is more than noise."""
-    noise, energy = variance.reshape(-1), detail.ravel()
-    for i in range(len(noise)):
-        noise[i] += np.float32(share) * max(energy[i] - np.float32(NOISE_IN_DETAIL) * noise[i], np.float32(0))

@@ -10,6 +10,7 @@ from ..burst import Burst
 from ..frame_model import FrameModel
 from ..model import ForwardModel
 from ..runtime import parallel_map
+from .aliasing import may_alias
 from .probes import Misses, Probe
 
 BLOCK = 6
@@ -19,6 +20,9 @@ SURVEY_SIDE = 384
 MOST_OPTIMISM = 3.0  # beyond it, held-out samples miss for want of neighbours and not for noise
 USUAL, CAPPED_MEAN = 0.9, 0.834  # the quantile at which squared residuals are capped, and the bias that leaves
 LEAST_NOISE = 1e-3  # of the scene's brightness: the model itself is no more exact
+MUCH_DETAIL, GROSS_RATIO = 3.0, 8.0  # in noise variances; the cap on one sample's misfit for each unit of detail
+ALIASING_MARGIN = 3.0  # the noise estimate has taken up most of the aliasing, whose errors also do more harm
+MOST_ALIASING, MOST_SHAKEN_ALIASING = 1.0, 0.6  # behind a shake, the rest of the misfit is the kernels'
 
 
 def with_rough_noise(burst: Burst, model: ForwardModel) -> ForwardModel:
@@ -50,14 +54,16 @@ def with_residual_noise(model: ForwardModel, probes: list[Probe]) -> ForwardMode
     """
     frames, unseen = list(model.frames), []
     for index, *parts in zip(model.used, *(probe.misses for probe in probes), strict=True):
-        columns = ([part.level, part.residual**2, part.held] for part in parts)
+        columns = ([part.level, part.residual**2, part.held, part.detail] for part in parts)
         chosen = [np.array(each)[:, part.usable] for each, part in zip(columns, parts, strict=True)]
-        levels, squares, held = np.concatenate(chosen, axis=1)
+        levels, squares, held, detail = np.concatenate(chosen, axis=1)
+        noise = frames[index].shot * levels + frames[index].read
+        squares *= noise / (noise + held * model.aliasing * (detail - noise).clip(0))  # no other frame aliases alike
         fitted = held == 0
         if min(fitted.sum(), (~fitted).sum()) < 4 * LEVEL_BINS:
             unseen.append(index)
             continue
-        relative = squares / (frames[index].shot * levels + frames[index].read)
+        relative = squares / noise
         optimism = np.sqrt(_trimmed_mean(relative[~fitted]) / (_trimmed_mean(relative[fitted]) + 1e-30))
         squares = squares[fitted] * optimism.clip(1, MOST_OPTIMISM)
         frames[index] = _with_curve(model, index, *_binned(levels[fitted], squares, None))
@@ -66,6 +72,19 @@ def with_residual_noise(model: ForwardModel, probes: list[Probe]) -> ForwardMode
         for index in unseen:
             frames[index] = _as_noisy(frames[index], _usual(seen))
     return replace(model, frames=tuple(frames))
+
+
+def residual_aliasing(model: ForwardModel, probes: list[Probe]) -> float:
+    """The misfit beyond the noise for each unit of finest detail, among the samples that have much of it."""
+    ratios = [np.zeros(0)]
+    for index, *parts in zip(model.used, *(probe.misses for probe in probes), strict=True):
+        frame = model.frames[index]
+        for part in parts if may_alias(model, index) else []:
+            noise = frame.shot * part.level + frame.read
+            detailed = part.usable & (part.detail > MUCH_DETAIL * noise)
+            ratios.append((part.residual**2 - noise)[detailed] / (part.detail - noise)[detailed])
+    usual = np.concatenate(ratios).clip(None, GROSS_RATIO).sum() / max(1, sum(map(len, ratios)))
+    return float(np.clip(ALIASING_MARGIN * usual, 0, MOST_SHAKEN_ALIASING if model.reach else MOST_ALIASING))
 
 
 def coherence(probes: list[Probe]) -> float:

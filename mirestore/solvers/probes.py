@@ -8,6 +8,7 @@ from ..burst import Burst
 from ..model import ForwardModel
 from ..motion.luminance import Luminance
 from ..runtime import parallel_map
+from .aliasing import finest_detail
 from .evidence import Evidence, local_level
 from .lamps import separate_lamps
 from .nonblind import solve
@@ -26,6 +27,7 @@ class Misses(NamedTuple):
 
     residual: np.ndarray
     level: np.ndarray
+    detail: np.ndarray  # the `finest_detail`
     deviation: np.ndarray  # the noise that was assumed
     usable: np.ndarray  # valid and not clipped
     held: np.ndarray  # kept from the restoration
@@ -51,6 +53,7 @@ def probe(burst: Burst, model: ForwardModel, regions: list[tuple[slice, slice]])
     def run(region: tuple[slice, slice]) -> Probe:
         evidence = Evidence(burst, model, region)
         levels = list(map(local_level, evidence.by_frame(evidence.light), evidence.imaging.views))
+        details = list(map(finest_detail, evidence.by_frame(evidence.light)))
         separate_lamps(burst, evidence)
         usable, held = (evidence.precision > 0) & ~evidence.clipped_mask(), evidence.blank(bool)
         for turn, part in enumerate(evidence.by_frame(held)):
@@ -60,7 +63,7 @@ def probe(burst: Burst, model: ForwardModel, regions: list[tuple[slice, slice]])
         evidence.precision[held] = 0
         (scene, residual), margin = solve(evidence, ROUNDS), evidence.imaging.margin
         rest = map(evidence.by_frame, (deviation, usable, held))
-        misses = list(map(Misses, evidence.by_frame(residual), levels, *rest))
+        misses = list(map(Misses, evidence.by_frame(residual), levels, details, *rest))
         return Probe(scene[:, margin:-margin, margin:-margin], misses)
 
     return parallel_map(run, regions)
