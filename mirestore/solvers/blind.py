@@ -30,8 +30,8 @@ FINEST_NODE = 0.5  # input pixels; a path is thinner than a pixel
 MANY_POSES = 100  # a longer or broader path has a coarser lattice, which bounds the w step's time
 
 # Extents in input pixels below which a shake is taken for none.
-STILL = 0.3
-ALL_STILL = 0.6  # if no frame has more, it is the lens, or things that move
+STILL = 0.25
+FAINT = 0.1  # in one frame among shaken ones
 CHANCE_EXTENT = 12.0  # over a frame's side: what more a fit to so few pixels finds by chance
 LONE_STILL = 2.2  # a cartoon finds up to about this much blur in any photograph
 ALIKE_STILL = 3.0  # the prior finds the same blur in every frame of a soft scene; a hand never repeats itself
@@ -94,10 +94,10 @@ def finest_pixel(model: ForwardModel) -> float:
 
 def _without_faint_shakes(model: ForwardModel) -> ForwardModel:
     doubt = CHANCE_EXTENT / np.sqrt(np.prod(model.size))
-    if model.shake_extents.max() < (ALIKE_STILL if _shakes_alike(model) else ALL_STILL + doubt):
+    if model.shake_extents.max() < (ALIKE_STILL if _shakes_alike(model) else STILL + doubt):
         return model.at_rest()
     frames = (
-        replace(frame, shake=Shake()) if extent < STILL else frame
+        replace(frame, shake=Shake()) if extent < FAINT else frame
         for frame, extent in zip(model.frames, model.shake_extents, strict=True)
     )
     return replace(model, frames=tuple(frames))

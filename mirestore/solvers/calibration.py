@@ -21,13 +21,11 @@ SHAKE_FAILED = "the estimated shake does not predict held-out samples, so the fr
 WHITE_SMOOTHING = 0.65  # the prior's weight for white noise; it grows with the noise's coherence, up to a point
 MOSAIC_SMOOTHING = 1.6  # two colours in three are missing, and noise passes for them
 MOST_COHERENCE = 3.0
-# A camera that demosaicks, sharpens and compresses draws the same false detail in every frame, which flatters a
-# detailed estimate even on held-out samples. For such frames it has to win clearly, or a plain merge is taken.
+# A camera that demosaicks, sharpens and compresses draws the same false detail in every frame. For such frames a
+# plain merge is taken if it predicts held-out samples better.
 PROCESSED = 1.6  # the coherence that marks them
 PROCESSED_NOISE = 0.004  # of the range; fainter residuals are the model's own errors
 PLAIN_SMOOTHING = 24.0
-FLATTERY = 1.12
-DETAIL_DOUBTED = "the frames' finest detail seems to be the camera's processing, so they are merged smoothly"
 
 
 def calibrated(luminance: Luminance, model: ForwardModel, lens: np.ndarray | None) -> ForwardModel:
@@ -52,9 +50,6 @@ def calibrated(luminance: Luminance, model: ForwardModel, lens: np.ndarray | Non
     noisy = np.median(model.noise[model.used]) > PROCESSED_NOISE * (model.response.white - model.response.black)
     if model.scale > 1 and len(model.used) > 1 and alike > PROCESSED and noisy and not moving:
         plain = replace(model, smoothing=PLAIN_SMOOTHING)
-        detailed_error, plain_error = (held_out_error(probe(burst, each, regions)) for each in (model, plain))
-        if plain_error < FLATTERY * detailed_error:
-            if plain_error > detailed_error:
-                warnings.warn(DETAIL_DOUBTED, RestorationWarning, stacklevel=4)
+        if held_out_error(probe(burst, plain, regions)) < held_out_error(probe(burst, model, regions)):
             return plain
     return model if lens is not None else replace(model, lens=estimate_lens([each.scene for each in probes], model))

@@ -13,7 +13,7 @@ from ..motion.glare import lamp_pixels
 from ..runtime import stop_if_abandoned
 from .evidence import Evidence, smooth
 
-SHORTEST_REACH = 2  # output pixels; shorter shakes leave no streaks
+SHORTEST_EXTENT = 1.2  # output pixels; shorter shakes leave no streaks
 LIKELY = 0.15  # share of a point's light that has to fall on clipped streaks, over all frames
 ITERATIONS = 24  # with this momentum; twice as many gain nothing
 MOMENTUM = 0.8
@@ -25,7 +25,7 @@ STREAK_ERROR = 0.6  # a streak is known to this share of its light
 def separate_lamps(burst: Burst, evidence: Evidence) -> np.ndarray | None:
     """Take the lamps' streaks out of the evidence, and return the lamps' light over its scene, if there are any."""
     model, imaging = evidence.model, evidence.imaging
-    if model.reach < SHORTEST_REACH or not len(evidence.clipped):
+    if not len(evidence.clipped) or model.scale * model.shake_extents.max() < SHORTEST_EXTENT:
         return None
     ceiling = float(model.response.to_light(np.array(model.response.ceiling)))
     corner = np.array([part.start for part in imaging.region]) - imaging.margin
@@ -71,7 +71,8 @@ def _richardson_lucy(evidence: Evidence, ceiling: float) -> np.ndarray:
         if iteration == FIRST_LOOK and scene.mean(axis=0).max() < PROMISING * ceiling:
             break
         predicted = evidence.predict(ahead)
-        wishes = seen * (evidence.light - predicted) / (predicted.clip(0) + floor)
+        # Interpolation makes light negative beside a bright point; asking for much more there would run away.
+        wishes = seen * (evidence.light - predicted) / (np.abs(predicted) + floor)
         wishes[evidence.clipped] = wishes[evidence.clipped].clip(0)
         better = (ahead * (1 + evidence.backproject(wishes) / exposure).clip(0.25, 4)).clip(0.01 * floor)
         scene, ahead = better, better * (better / scene).clip(0.5, 2) ** MOMENTUM
