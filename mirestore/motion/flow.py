@@ -27,7 +27,7 @@ TOE = 0.08  # of the brightness, added under the root so that noise in the black
 SHAKE_LEEWAY = 0.3  # thresholds grow by this for each pixel of shake, as kernels are never exact
 CELL = 96  # the cross-blur needs only a coarse filter flow
 
-FLOW_SLIP = 0.15  # a mismatch as of this much misalignment asks for flow
+FLOW_SLIP = 0.25  # a mismatch as of this much misalignment asks for flow
 FLOW_GAIN = 0.4  # which is kept where it leaves no more than this share of the mismatch
 CLEAR_FLOW, FAINT_FLOW = 0.4, 0.1
 LEAST_AREA = 60  # smaller regions of flow are chance

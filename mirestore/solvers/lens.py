@@ -1,4 +1,5 @@
-"""The lens kernel K of one burst: a Gaussian, from how soft the scene comes out without one.
+"""The lens kernel K of one burst: a square pixel and a Gaussian, whose width comes from how soft the scene is
+without it.
 
 No held-out frame can tell K from a softer scene, so this rests on a prior: sharp photographs have much the same
 spectrum, and some edges that are steps. It errs on the narrow side, since a lens that is too wide rings,
@@ -6,13 +7,13 @@ and one too narrow only leaves the picture soft.
 """
 
 import numpy as np
+from scipy.signal import convolve2d
 
 from ..model import ForwardModel
 from .sharpness import edge_variances, spectral_variances
 
-SOFTNESS = 0.03  # variance in input pixels left to the scene and the prior; a mosaic's colours are twice as coarse
+SOFTNESS = 0.12  # variance in output pixels that is left to the scene and the prior; for a mosaic, in input pixels
 UNDERSTATEMENT = 1.6  # how much wider than its sharpest edges a blur may be: the prior steepens them
-APERTURE = 0.19  # the least variance, in input pixels, of frames that were binned or demosaicked
 SLIGHT_SHAKE = 0.5  # input pixels
 FEWEST_VIEWS = 3
 WIDEST = 0.7  # standard deviation in input pixels
@@ -28,12 +29,12 @@ def estimate_lens(scenes: list[np.ndarray], model: ForwardModel) -> np.ndarray:
     """
     scale = model.scale
     if scale == 1 or np.median(model.shake_extents[model.used]) > SLIGHT_SHAKE:
-        return gaussian_kernel(np.eye(2) * max(0, scale**2 - 4) / 12)
+        return square_pixel(scale)
     pictures, covariance = [scene.mean(axis=0) for scene in scenes], np.zeros((2, 2))
     # With hardly any shift between frames, the softness is that of interpolation.
     views = len(np.unique(model.motion[model.used, :2, 2].round(1), axis=0))
     if views >= FEWEST_VIEWS and (edges := edge_variances(pictures, scale)) is not None:
-        softness = SOFTNESS * scale**2 * (1 if model.cfa is None else 4)
+        softness = SOFTNESS * (1 if model.cfa is None else scale**2)
         variances = spectral_variances(pictures, scale) - softness
         # A smooth texture has a steep spectrum of its own, but then its edges are sharp.
         variances *= np.clip(UNDERSTATEMENT * edges.mean() / max(variances.mean(), 1e-9), 0, 1)
@@ -41,10 +42,18 @@ def estimate_lens(scenes: list[np.ndarray], model: ForwardModel) -> np.ndarray:
         mean, stretch, shear = (down + falling + across + rising) / 4, (down - across) / 2, (falling - rising) / 2
         covariance = np.array([[mean + stretch, shear], [shear, mean - stretch]])
     values, axes = np.linalg.eigh(covariance)
-    aperture = 0 if model.cfa is not None else APERTURE * (scale**2 - 4)  # at scale 2, D is the whole aperture
+    # Processed frames have the whole pixel for an aperture. A photosite's may be smaller, and is left to the Gaussian.
+    aperture = square_pixel(scale if model.cfa is None else 1)
     values *= model.cfa is None or values.mean() > NARROWEST_IN_MOSAICS * scale**2
-    values = np.clip(np.where(values < NARROWEST_VARIANCE, 0, values), aperture, (WIDEST * scale) ** 2)
-    return gaussian_kernel((axes * values) @ axes.T)
+    aperture_variance = aperture.sum(axis=0) @ (np.arange(len(aperture)) - len(aperture) // 2) ** 2
+    values = values.clip(None, (WIDEST * scale) ** 2) - aperture_variance
+    return convolve2d(aperture, gaussian_kernel((axes * np.where(values < NARROWEST_VARIANCE, 0, values)) @ axes.T))
+
+
+def square_pixel(scale: int) -> np.ndarray:
+    """The kernel that makes D the mean over a whole input pixel. At ×3 and ×4 a Gaussian in its place loses 3 dB."""
+    taps = np.ones(scale) if scale % 2 else np.resize([1.0, 0.0], scale - 1)
+    return np.outer(taps, taps) / taps.sum() ** 2
 
 
 def gaussian_kernel(covariance: np.ndarray) -> np.ndarray:
