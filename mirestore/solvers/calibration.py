@@ -11,8 +11,8 @@ from ..motion.flow import with_flow_and_masks
 from ..motion.luminance import Luminance
 from .aliasing import may_alias
 from .lens import estimate_lens
-from .noise import MOST_ALIASING, coherence, residual_aliasing, with_residual_noise, with_rough_noise
-from .probes import held_out_error, probe, probe_regions
+from .noise import MOST_ALIASING, coherence, explained_detail, residual_aliasing, with_residual_noise, with_rough_noise
+from .probes import Probe, held_out_error, probe, probe_regions
 
 WORTHWHILE = 0.9  # shakes have to cut the held-out error to this share of what frames at rest leave
 NOTABLE_EXTENT = 1.5  # input pixels; dropping a smaller shake is no news
@@ -25,6 +25,7 @@ MOST_COHERENCE = 3.0
 # plain merge is taken if it predicts held-out samples better.
 PROCESSED = 1.6  # the coherence that marks them
 PROCESSED_NOISE = 0.004  # of the range; fainter residuals are the model's own errors
+TRUE_DETAIL = 25.0  # `explained_detail` is under 10 in such frames, and about 100 in aliased ones
 PLAIN_SMOOTHING = 24.0
 
 
@@ -42,14 +43,18 @@ def calibrated(luminance: Luminance, model: ForwardModel, lens: np.ndarray | Non
         model = with_flow_and_masks(luminance, model.at_rest())  # they were found through the false shakes
         probes = probe(burst, model, regions)
 
-    alike = coherence(probes)
-    smoothing = (WHITE_SMOOTHING if model.cfa is None else MOSAIC_SMOOTHING) * min(alike, MOST_COHERENCE) ** 0.5
+    smoothing = WHITE_SMOOTHING if model.cfa is None else MOSAIC_SMOOTHING
+    smoothing *= min(coherence(probes), MOST_COHERENCE) ** 0.5
     model = replace(with_residual_noise(model, probes), smoothing=smoothing)
     model = replace(model, aliasing=residual_aliasing(model, probes))
-    moving = sum(frame.flow is not None for frame in model.frames) > len(model.used) / 2  # flow's errors are alike too
-    noisy = np.median(model.noise[model.used]) > PROCESSED_NOISE * (model.response.white - model.response.black)
-    if model.scale > 1 and len(model.used) > 1 and alike > PROCESSED and noisy and not moving:
+    if model.scale > 1 and len(model.used) > 1 and _seems_processed(model, probes):
         plain = replace(model, smoothing=PLAIN_SMOOTHING)
         if held_out_error(probe(burst, plain, regions)) < held_out_error(probe(burst, model, regions)):
             return plain
     return model if lens is not None else replace(model, lens=estimate_lens([each.scene for each in probes], model))
+
+
+def _seems_processed(model: ForwardModel, probes: list[Probe]) -> bool:
+    moving = sum(frame.flow is not None for frame in model.frames) > len(model.used) / 2  # flow's errors are alike too
+    noisy = np.median(model.noise[model.used]) > PROCESSED_NOISE * (model.response.white - model.response.black)
+    return bool(noisy and not moving and coherence(probes) > PROCESSED and explained_detail(probes) < TRUE_DETAIL)

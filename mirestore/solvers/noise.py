@@ -103,6 +103,13 @@ def coherence(probes: list[Probe]) -> float:
     return max(1.0, float(np.median([of(misses) for probe in probes for misses in probe.misses])))
 
 
+def explained_detail(probes: list[Probe]) -> float:
+    """The frames' finest detail over what the restoration left of them. True aliasing is explained, and scores high."""
+    parts = [(misses, misses.usable & ~misses.held) for probe in probes for misses in probe.misses]
+    detail, misfit = np.sum([(each.detail[at].sum(), np.sum(each.residual[at] ** 2)) for each, at in parts], axis=0)
+    return float(detail / (misfit + 1e-30))
+
+
 def _usual(frames: list[FrameModel]) -> FrameModel:
     return sorted(frames, key=lambda frame: frame.noise)[(len(frames) - 1) // 2]
 
