@@ -72,6 +72,16 @@ def threads(workers: int | None) -> Iterator[None]:
         pool.shutdown(cancel_futures=True)
 
 
+@contextmanager
+def serially(wanted: bool) -> Iterator[None]:
+    """If wanted, keep `parallel_map` in this thread: short tasks lose more in passing the GIL than they gain."""
+    token = _pool.set(None if wanted else _pool.get())
+    try:
+        yield
+    finally:
+        _pool.reset(token)
+
+
 def parallel_iterate(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map` on the threads of the enclosing `threads` block. Outside one, and within a task, it is serial."""
     pool, tasks = _pool.get(), list(items)

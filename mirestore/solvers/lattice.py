@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from itertools import product
 
+import cv2
 import numpy as np
 from scipy import ndimage
 
@@ -12,6 +13,7 @@ FAINT = 0.05  # weights below this share of the peak are noise
 SPECK = 0.03  # so is a detached piece of the path with less of the exposure than this
 STRAY = 4.0  # and a pose further than this many standard deviations from the mean
 SHORT_PATH = 6.0  # nodes of standard deviation; the fast stretches of a longer path are faint by nature
+PATH_BLUR = 1.0
 _BITS = 20
 _NEIGHBOURS = np.array(list(product((-1, 0, 1), repeat=3)))
 _CORNERS = np.array(list(product((0, 1), repeat=3)))
@@ -53,11 +55,27 @@ class Support:
         fits = np.abs(jacobians @ (nodes * self.spacing).T).max(axis=(0, 1)) <= reach
         return Support(nodes, weights, self.spacing).keeping(fits | (weights > 0))
 
+    def stray_rolls(self) -> np.ndarray:
+        """How many steps each node's roll is from that of the path where it has about the same pitch and yaw."""
+        pixels, rolls = self._pixels(), self.nodes[:, 2]
+        mass, moment = (
+            cv2.GaussianBlur(self._kernel(values), (0, 0), PATH_BLUR, borderType=cv2.BORDER_CONSTANT)[pixels]
+            for values in (self.weights, self.weights * rolls)
+        )
+        return np.abs(rolls - moment / mass.clip(1e-30))
+
+    def _pixels(self) -> tuple:
+        return tuple((self.nodes[:, :2] - self.nodes[:, :2].min(axis=0)).T)
+
+    def _kernel(self, values: np.ndarray) -> np.ndarray:
+        """A value of each node, summed over roll."""
+        kernel = np.zeros(np.ptp(self.nodes[:, :2], axis=0) + 1)
+        np.add.at(kernel, self._pixels(), values)
+        return kernel
+
     def cleaned(self) -> "Support":
         """Without faint weights and specks, as judged from the kernel at the picture's centre."""
-        pixels = tuple((self.nodes[:, :2] - self.nodes[:, :2].min(axis=0)).T)
-        kernel = np.zeros(np.ptp(self.nodes[:, :2], axis=0) + 1)
-        np.add.at(kernel, pixels, self.weights)
+        pixels, kernel = self._pixels(), self._kernel(self.weights)
         offsets = np.abs(self.nodes - self.weights @ self.nodes)
         deviations = np.sqrt(self.weights @ offsets**2)
         severity = min(1, SHORT_PATH / (np.hypot(*deviations[:2]) + 1e-9)) ** 1.5

@@ -9,7 +9,7 @@ from ..motion.luminance import Luminance
 from ..operators import fft
 from ..operators.poses import CUBIC_REACH
 from ..operators.warp import project
-from ..runtime import parallel_map
+from ..runtime import parallel_map, serially
 from . import updates
 from ._gradients import alignment_moments, difference_energy
 from .alignment import BLOCK, recentred, refined_motion, usual_bending
@@ -19,6 +19,7 @@ from .patches import Patches
 from .updates import Estimate, FrameEstimate
 
 WARM_UP = 3  # x steps before the kernels are trusted to the estimate
+SHARED_PIXELS = 100_000  # latent ones, from which a level is worth sharing out over threads
 SETTLED = 0.015  # a level ends once the kernels change by less than this, and the motion by under ALIGNED pixels
 ALIGNED = 0.02
 FEWEST_ITERATIONS = 3
@@ -32,6 +33,7 @@ OVERSHOOT = 3.0  # of the w step, with several frames; it about halves the itera
 # The cost of a step in roll, for each observed value. Without it, noise is fitted as roll.
 ROLL_COST = 0.008  # shared among the frames, or four if they are fewer
 LONE_ROLL_COST = 0.02
+MEAN, LOCAL = 0.5, 3
 EDGE_PRICE = 0.025  # relative to the frame's variance
 EDGE_PRICE_POWER = 1.3  # coarser levels keep fewer edges
 EDGE_PRICE_DECAY = 0.88  # as the kernel improves, fainter edges can be trusted
@@ -87,15 +89,17 @@ class Level:
             FrameEstimate(seen, Support.of(frame.shake, spacing), FIRST_NOISE * stage.caution * handicap * self.texture)
             for seen, frame, handicap in zip(observations, self.frames, self.handicaps, strict=True)
         ]
-        self.estimate = Estimate(self.patches, self.patches.first_guess(), unknowns)
-        for _ in range(WARM_UP):
-            updates.update_image(self.estimate)
+        self.small = len(self.patches) * np.prod(self.patches.shape) < SHARED_PIXELS
+        with serially(self.small):
+            self.estimate = Estimate(self.patches, self.patches.first_guess(), unknowns)
+            self._warm_up()
 
     def run(self, reach: float) -> "Level":
         """Iterate until settled. No pose may shift a point by over `reach` input pixels; at 0, w is held as it is."""
         reach = min(reach / self.patches.pixel, self.patches.radius - CUBIC_REACH)
         for iteration in range(self.stage.iterations):
-            change, moved = self._iterate(iteration, reach)
+            with serially(self.small):
+                change, moved = self._iterate(iteration, reach)
             if change < SETTLED and moved < ALIGNED and iteration + 1 >= FEWEST_ITERATIONS:
                 break
         return self
@@ -114,12 +118,16 @@ class Level:
         """
         for frame in self.estimate.frames:
             frame.noise = LEAST_NOISE * self.texture
-        for _ in range(WARM_UP):
-            updates.update_image(self.estimate)
+        with serially(self.small):
+            self._warm_up()
         pairs = ((frame.observation, frame.residual) for frame in self.estimate.frames)
         moments = np.sum([alignment_moments(np.array([seen.values] * 2), r, seen.known, BLOCK) for seen, r in pairs], 0)
         texture, misfit = moments[moments[..., 0] > 0].T[[0, 5]]
         return float(np.log(misfit.clip(0) / texture + 1e-9).mean()) if len(texture) else 0.0
+
+    def _warm_up(self) -> None:
+        for _ in range(WARM_UP):
+            updates.update_image(self.estimate)
 
     def _iterate(self, iteration: int, reach: float) -> tuple[float, float]:
         """One round of Algorithm 1. Returns how much the kernels changed and, in latent pixels, the motion."""
@@ -157,6 +165,7 @@ class Level:
         patches = self.patches
         candidates = frame.support.grown(patches.corner_jacobians, reach, roll=len(patches) >= PATCHES_FOR_ROLL)
         rolls = np.abs(candidates.nodes[:, 2] - candidates.weights @ candidates.nodes[:, 2]) * self.stage.node
+        rolls = MEAN * rolls + LOCAL * candidates.stray_rolls() * self.stage.node
         prices = (
             (LONE_ROLL_COST if self.lone else ROLL_COST / max(4, len(self.frames)))
             * frame.observation.counts.sum()
