@@ -13,7 +13,7 @@ FAINT = 0.05  # weights below this share of the peak are noise
 SPECK = 0.03  # so is a detached piece of the path with less of the exposure than this
 STRAY = 4.0  # and a pose further than this many standard deviations from the mean
 SHORT_PATH = 6.0  # nodes of standard deviation; the fast stretches of a longer path are faint by nature
-PATH_BLUR = 1.0
+PATH_BLUR = 1.0  # nodes over which the path's roll is averaged
 _BITS = 20
 _NEIGHBOURS = np.array(list(product((-1, 0, 1), repeat=3)))
 _CORNERS = np.array(list(product((0, 1), repeat=3)))

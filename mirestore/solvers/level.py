@@ -31,9 +31,9 @@ ALIGN_EVERY = 3
 CLEAN_EVERY = 3
 OVERSHOOT = 3.0  # of the w step, with several frames; it about halves the iterations needed
 # The cost of a step in roll, for each observed value. Without it, noise is fitted as roll.
-ROLL_COST = 0.008  # shared among the frames, or four if they are fewer
+ROLL_COST = 0.005  # shared among the frames, or four if they are fewer
+STRAY_ROLL_COST = 0.06  # likewise, for a step off the path: a curve has one roll at each pitch and yaw
 LONE_ROLL_COST = 0.02
-MEAN, LOCAL = 0.5, 3
 EDGE_PRICE = 0.025  # relative to the frame's variance
 EDGE_PRICE_POWER = 1.3  # coarser levels keep fewer edges
 EDGE_PRICE_DECAY = 0.88  # as the kernel improves, fainter edges can be trusted
@@ -164,13 +164,12 @@ class Level:
     ) -> float:
         patches = self.patches
         candidates = frame.support.grown(patches.corner_jacobians, reach, roll=len(patches) >= PATCHES_FOR_ROLL)
-        rolls = np.abs(candidates.nodes[:, 2] - candidates.weights @ candidates.nodes[:, 2]) * self.stage.node
-        rolls = MEAN * rolls + LOCAL * candidates.stray_rolls() * self.stage.node
-        prices = (
-            (LONE_ROLL_COST if self.lone else ROLL_COST / max(4, len(self.frames)))
-            * frame.observation.counts.sum()
-            * rolls
-        )
+        rolls = np.abs(candidates.nodes[:, 2] - candidates.weights @ candidates.nodes[:, 2])
+        if self.lone:
+            prices = LONE_ROLL_COST * rolls
+        else:
+            prices = (ROLL_COST * rolls + STRAY_ROLL_COST * candidates.stray_rolls()) / max(4, len(self.frames))
+        prices *= self.stage.node * frame.observation.counts.sum()
         spread = spread * self.stage.spread
         overshoot = 1.0 if self.lone else OVERSHOOT
         change = updates.update_weights(self.estimate, frame, candidates, spread, correlations, prices, overshoot)
