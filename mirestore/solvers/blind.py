@@ -21,6 +21,11 @@ SEARCH_ITERATIONS = 8
 LONE_ITERATIONS = 15
 SPREAD = 3.0
 LONE_SPREADS = (1.3, 0.4)  # the second is for fine textures, in which the first lets the kernel run away
+# Many frames that are blurred alike can outvote a sharp one, and pass their blur off as the scene. Then the search is
+# repeated with the sharp ones leading. Where frames are blurred differently, that would cost 2 dB.
+CROWD = 8
+OUTVOTED = 1.4  # the `neglect` that shows it; about 1 in sound fits
+LUCKY = 0.3  # a frame with this share of the usual shake leads the refinement
 LONE_FAILED = "no shake was found that the lone frame bears out, so it is restored without deblurring"
 
 FINAL_BUDGET = 260_000
@@ -44,11 +49,14 @@ def search(luminance: Luminance, model: ForwardModel, reach: float, advance: Cal
         # The z‖h‖² term keeps kernels from shrinking to a point, but adds a blur common to all, which rings. The more
         # frames there are, the more they keep each other from it. The refinement does without the term.
         stage = Stage(1, SEARCH_BUDGET, SEARCH_ITERATIONS, spread=SPREAD / (1.3 + len(model.used) ** 2))
-        return _descend(luminance, model, stage, reach, advance)
+        found, neglect = _descend(luminance, model, stage, reach, advance)
+        if len(model.used) >= CROWD and reach and neglect > OUTVOTED:
+            return _descend(luminance, model, replace(stage, led=True), reach, lambda share: None)[0]
+        return found
     if not reach or looks_sharp(luminance, model):
         return model
     for spread in LONE_SPREADS:
-        found = _descend(luminance, model, Stage(1, FINAL_BUDGET, LONE_ITERATIONS, spread=spread), reach, advance)
+        found, _ = _descend(luminance, model, Stage(1, FINAL_BUDGET, LONE_ITERATIONS, spread=spread), reach, advance)
         if found.shake_extents.max() < LONE_STILL:
             return model
         if shows_its_shake(luminance, found):
@@ -59,19 +67,21 @@ def search(luminance: Luminance, model: ForwardModel, reach: float, advance: Cal
 
 def _descend(
     luminance: Luminance, model: ForwardModel, stage: Stage, reach: float, advance: Callable[[float], None]
-) -> ForwardModel:
-    """Run the stage at every level of the pyramid."""
-    lone = len(model.used) == 1
+) -> tuple[ForwardModel, float]:
+    """Run the stage at every level of the pyramid. Also returns the levels' usual `neglect`."""
+    lone, neglects = len(model.used) == 1, []
     total = remaining = 1 + max(0, round(np.log(np.sqrt(np.prod(model.size)) / COARSEST_SIDE) / np.log(RATIO)))
     last = int(model.scale == 1 and not lone and total > 2)  # `refine` then works at the frames' own resolution
     while remaining > last:
         pixel = RATIO ** (remaining - 1)
-        model = Level(luminance, model, replace(stage, pixel=pixel)).run(reach).model()
+        level = Level(luminance, model, replace(stage, pixel=pixel)).run(reach)
+        model = level.model()
+        neglects.append(level.neglect())
         # Until some blur shows there is nothing to lose by a longer stride.
         stride = 2 if remaining > 2 + last and not lone and model.shake_extents.max() < STILL * pixel else 1
         remaining -= stride
         advance(stride / (total - last))
-    return model
+    return model, float(np.median(neglects))
 
 
 def refine(luminance: Luminance, model: ForwardModel, reach: float) -> ForwardModel:
@@ -84,7 +94,9 @@ def refine(luminance: Luminance, model: ForwardModel, reach: float) -> ForwardMo
     pixel = finest_pixel(model)
     poses = np.mean([len(model.frames[index].shake.weights) for index in model.used])
     node = min(1.0, FINEST_NODE * max(1, poses / MANY_POSES) ** 0.5)
-    stage = Stage(pixel, FINAL_BUDGET, FINAL_ITERATIONS, node / pixel, FINAL_CAUTION)
+    extents = model.shake_extents[model.used]
+    led = bool(len(extents) >= CROWD and extents.min() < LUCKY * np.median(extents) - STILL)
+    stage = Stage(pixel, FINAL_BUDGET, FINAL_ITERATIONS, node / pixel, FINAL_CAUTION, led=led)
     return _without_faint_shakes(Level(luminance, model, stage).run(reach if model.reach else 0).model())
 
 

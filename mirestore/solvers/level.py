@@ -26,12 +26,12 @@ FEWEST_ITERATIONS = 3
 FIRST_NOISE, LEAST_NOISE = 0.05, 3e-3  # λ, relative to a patch's mean squared difference
 ROLL_STEP = 1.5  # the lattice's step in roll moves a corner by this many of its steps in pitch or yaw
 PATCHES_FOR_ROLL = 4
-CROWD, SHARP_FAVOUR = 8, 4.0  # from so many frames, λ falls with this power of a frame's detail above the median
+SHARP_FAVOUR = 4.0  # when sharp frames lead, λ falls with this power of a frame's detail above the median
 ALIGN_EVERY = 3
 CLEAN_EVERY = 3
 OVERSHOOT = 3.0  # of the w step, with several frames; it about halves the iterations needed
 # The cost of a step in roll, for each observed value. Without it, noise is fitted as roll.
-ROLL_COST = 0.005  # shared among the frames, or four if they are fewer
+ROLL_COST = 0.001  # shared among the frames, or four if they are fewer
 STRAY_ROLL_COST = 0.06  # likewise, for a step off the path: a curve has one roll at each pitch and yaw
 LONE_ROLL_COST = 0.02
 EDGE_PRICE = 0.025  # relative to the frame's variance
@@ -57,6 +57,8 @@ class Stage:
         A factor on λ. At 1 only clear edges remain in x, which finds the kernels; below, texture refines them.
     spread : float
         The weight of the w step's z‖h‖² term; 1 in the paper.
+    led : bool
+        Whether the sharpest frames count for far more than the others.
     """
 
     pixel: float
@@ -65,6 +67,7 @@ class Stage:
     node: float = 1.0
     caution: float = 1.0
     spread: float = 0.0
+    led: bool = False
 
 
 class Level:
@@ -79,9 +82,10 @@ class Level:
 
         observations = self.patches.observations
         energies = np.array([difference_energy(seen.values, seen.known)[0] for seen in observations])
-        detail = energies.sum(axis=1) / [max(1, seen.counts.sum()) for seen in observations] + 1e-30
-        # Many frames that are blurred alike would outvote a sharp one, and pass their blur off as the scene.
-        self.handicaps = (np.median(detail) / detail).clip(0, 1) ** (SHARP_FAVOUR * (len(detail) >= CROWD))
+        self.energies = energies.sum(axis=1) + 1e-30
+        self.detail = self.energies / [max(1, seen.counts.sum()) for seen in observations]
+        self.handicaps = (np.median(self.detail) / self.detail).clip(0, 1) ** (SHARP_FAVOUR * stage.led)
+        self.handicaps *= np.mean(1 / self.handicaps)
         self.texture = energies.sum(axis=0) / np.maximum(1, sum(seen.counts for seen in observations))
         self.texture += 0.01 * self.texture.mean() + 1e-10 * model.brightness**2
         spacing = stage.node * self.patches.pixel * np.array([1, 1, ROLL_STEP / (np.hypot(*model.size) / 2)])
@@ -110,6 +114,11 @@ class Level:
         for index, frame, unknowns in zip(self.start.used, self.frames, self.estimate.frames, strict=True):
             frames[index] = replace(frame, shake=unknowns.support.cleaned().shake())
         return recentred(replace(self.start, frames=tuple(frames), history=tuple(self.history)))
+
+    def neglect(self) -> float:
+        """How much more of the sharpest frame's detail is left unexplained than of the usual frame's."""
+        shares = np.array([frame.misfit.sum() for frame in self.estimate.frames]) / self.energies
+        return float(shares[self.detail.argmax()] / (np.median(shares) + 1e-30))
 
     def disagreement(self) -> float:
         """How far the frames are from showing any one scene. It spends the level.
