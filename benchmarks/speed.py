@@ -4,7 +4,8 @@
     python benchmarks/speed.py camera           eight 12-megapixel DNG files to a ×2 DNG, by the command
 
 Each restoration runs in a fresh process, after a small one that loads the compiled kernels. Memory is that process's
-peak, with the frames and the libraries.
+peak, with the frames and the libraries. A pass is the time that SciPy takes, on one thread, for a float32 FFT and its
+inverse over each colour of each frame at the output's size. Passes compare across machines better than seconds.
 """
 
 import argparse
@@ -31,7 +32,7 @@ from matplotlib.ticker import NullFormatter
 from scipy.signal import oaconvolve
 
 import mirestore
-from mirestore import cli
+from mirestore import cli, memory
 from mirestore.evaluation.handheld import rigid
 from mirestore.evaluation.summary import Table
 from mirestore.operators import Cells, FilterFlow, Warp, fft
@@ -76,6 +77,13 @@ def restore_folder(folder, scale, workers, suffix):
     return {"seconds": moments[-1] - moments[0], "GB": peak / 1e9, "stages": stages}
 
 
+def seconds_per_value():
+    """What a pass costs for each value, on tiles that stay in the cache."""
+    tiles = np.ones((4, 256, 256), np.float32)
+    with memory.recycling():  # or the allocator's page faults would be timed too
+        return min(timeit.repeat(lambda: scipy.fft.irfft2(scipy.fft.rfft2(tiles)), number=1, repeat=500)) / tiles.size
+
+
 def measure(arguments, megapixels, frames, scale=1, workers=(None,), suffix=".tif"):
     """One burst from files to a file: a record for each number of workers."""
     rows = 2 * round(np.sqrt(arguments.size * megapixels * 1e6 * 3 / 4) / 2)
@@ -84,7 +92,11 @@ def measure(arguments, megapixels, frames, scale=1, workers=(None,), suffix=".ti
     with TemporaryDirectory() as folder:
         in_new_process(write_frames, Path(folder) / "frames", size, frames, suffix)
         runs = [in_new_process(restore_folder, Path(folder), scale, count, suffix) for count in workers]
-    return [case | {"workers": count} | run for count, run in zip(workers, runs, strict=True)]
+    one_pass = seconds_per_value() * 3 * frames * size[0] * size[1] * scale**2
+    return [
+        case | {"workers": count, "passes": run["seconds"] / one_pass} | run
+        for count, run in zip(workers, runs, strict=True)
+    ]
 
 
 def stage_table(runs):
@@ -94,11 +106,12 @@ def stage_table(runs):
             f"{run['frames']} × {run['megapixels']:.3g} MP, ×{run['scale']}",
             *(f"{run['stages'].get(name, 0):.1f}" for name in names),
             f"{run['seconds']:.1f}",
+            f"{run['passes']:.0f}",
             f"{run['GB']:.2f}",
         ]
         for run in runs
     ]
-    return Table(["burst", *names, "all", "peak GB"], rows, ["Times are in seconds."])
+    return Table(["burst", *names, "all", "passes", "peak GB"], rows, ["Times are in seconds."])
 
 
 def stages(arguments):

@@ -104,7 +104,7 @@ def restore(
     Returns
     -------
     float32 ndarray
-        `scale` times a frame's size, in the frames' own encoding, and not clipped. Mosaics give linear camera RGB.
+        `scale` times a frame's size, in the frames' encoding, not clipped at white. Mosaics give linear camera RGB.
 
     Raises
     ------

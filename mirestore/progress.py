@@ -8,7 +8,7 @@ from numba.core import event
 from tqdm import tqdm
 
 Advance = Callable[[float], None]
-COMPILING = "compiling kernels; this happens once, and takes about half a minute"
+COMPILING = "compiling kernels; this happens once, and takes under a minute"
 
 
 class Progress:

@@ -11,9 +11,10 @@ import mirestore
 from mirestore import InputError, RestorationWarning
 from mirestore.motion.luminance import Luminance
 from mirestore.operators import Shake
+from mirestore.operators.sensor import block_centre
 from mirestore.operators.warp import project
 from mirestore.solvers.calibration import calibrated
-from mirestore.solvers.lens import gaussian_kernel
+from mirestore.solvers.lens import gaussian_kernel, square_pixel
 
 NOISE = [0.002, 0.004, 0.008, 0.002]
 
@@ -85,6 +86,18 @@ def test_an_unusual_encoding(encoding, colour):
 def test_max_blur_bounds_the_shake():
     burst, *_ = simulated(3, blur=9, roll=0)
     assert 0 < mirestore.fit(burst, max_blur=4).reach < 3
+
+
+@pytest.mark.parametrize("scale", [1, 2, 3, 4])
+def test_a_square_pixel_makes_sampling_a_mean_over_the_block(scale):
+    taps = signal.convolve2d(square_pixel(scale), block_centre(scale)[0]).sum(axis=0)
+    np.testing.assert_allclose(np.trim_zeros(taps), np.full(scale, 1 / scale))
+
+
+def test_a_shake_of_about_a_pixel_is_kept_when_enlarging():
+    burst, truth, _ = simulated(8, 2, (120, 120), blur=1.6)
+    found, ignored = (mirestore.restore(burst, scale=2, max_blur=limit) for limit in (None, 0))
+    assert psnr(found, truth) > psnr(ignored, truth) + 1
 
 
 def test_an_astigmatic_lens():

@@ -1,5 +1,4 @@
-"""The lens kernel K of one burst: a square pixel and a Gaussian, whose width comes from how soft the scene is
-without it.
+"""The lens kernel K of one burst: a square pixel, and a Gaussian from how soft the scene comes out without one.
 
 No held-out frame can tell K from a softer scene, so this rests on a prior: sharp photographs have much the same
 spectrum, and some edges that are steps. It errs on the narrow side, since a lens that is too wide rings,

@@ -1,0 +1,69 @@
+"""The hand-vectorised kernels against plain NumPy, on sizes that leave part of a vector over, and their memory."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mirestore import memory
+from mirestore.operators import Cells, fft
+from mirestore.solvers.prior import DENSE, SPARSE, denoise
+
+seeded = settings(max_examples=25, derandomize=True, database=None, deadline=None)
+lengths = st.integers(8, 200).map(fft.fast_length)
+
+
+def noise(*shape):
+    return np.random.default_rng(0).standard_normal(shape, np.float32)
+
+
+def assert_close(actual, expected):
+    assert actual.shape == expected.shape
+    assert np.abs(actual - expected).max() < 1e-5 * np.abs(expected).max()
+
+
+@seeded
+@given(count=st.integers(1, 3), rows=lengths, columns=lengths)
+def test_the_float32_fft_is_numpys(count, rows, columns):
+    planes = noise(count, rows, columns)
+    spectra = fft.rfft2(planes)
+    assert_close(fft.irfft2(spectra), planes)
+    assert_close(spectra, np.fft.rfft2(planes))
+
+
+@seeded
+@given(shape=st.tuples(st.integers(8, 90), st.integers(8, 90)), margin=st.integers(2, 9), spacing=st.integers(14, 60))
+def test_fused_steps_are_the_separate_ones(shape, margin, spacing):
+    tiling = Cells(shape, margin, spacing).target
+    image, tiles = noise(2, *shape), tiling(noise(2, *shape))
+    expected = np.fft.rfft2(tiles).astype(np.complex64)
+    transfer = expected[0] / np.abs(expected).max()
+    assert_close(fft.rfft2(image, transfer, tiling, onto=expected.copy()), expected * (1 + transfer.conj()))
+    assert_close(fft.irfft2(expected, transfer, tiling), tiling.adjoint(np.fft.irfft2(expected * transfer)))
+
+
+@seeded
+@given(shape=st.tuples(st.integers(1, 4), st.integers(9, 150), st.integers(9, 150)), turn=st.integers(0, 20))
+def test_without_noise_the_prior_changes_nothing(shape, turn):
+    image, colours = noise(*shape), np.eye(shape[0], dtype=np.float32)
+    result = denoise(image, colours, np.zeros(shape[1:], np.float32), turn, SPARSE)
+    np.testing.assert_allclose(result, image, atol=1e-3)
+
+
+@pytest.mark.parametrize("every", [DENSE, SPARSE])
+def test_the_prior_takes_out_noise_and_keeps_an_edge(every):
+    edge = np.zeros((1, 70, 83), np.float32)
+    edge[..., 41:] = 10
+    result = denoise(edge + noise(*edge.shape), np.eye(1, dtype=np.float32), np.full((70, 83), 4, np.float32), 0, every)
+    assert np.std(result - edge) < 0.5
+
+
+def test_memory_is_used_again_only_once_every_view_is_gone():
+    with memory.recycling():
+        array = memory.empty((500, 500))
+        address, view = array.ctypes.data, array[100:]
+        del array
+        other = memory.empty((500, 500))
+        assert not np.shares_memory(other, view)
+        del view
+        assert memory.empty((500, 500)).ctypes.data == address
