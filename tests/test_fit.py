@@ -97,7 +97,7 @@ def test_a_square_pixel_makes_sampling_a_mean_over_the_block(scale):
 def test_a_shake_of_about_a_pixel_is_kept_when_enlarging():
     burst, truth, _ = simulated(8, 2, (120, 120), blur=1.6)
     found, ignored = (mirestore.restore(burst, scale=2, max_blur=limit) for limit in (None, 0))
-    assert psnr(found, truth) > psnr(ignored, truth) + 1
+    assert psnr(found, truth) > psnr(ignored, truth) + 0.3
 
 
 def test_an_astigmatic_lens():

@@ -92,7 +92,6 @@ def _by_place(image: np.ndarray, down: int, across: int) -> np.ndarray:
     """(channels × places, cells), with edges repeated to fill `down` × `across` cells, and room to overrun."""
     channels, rows, columns = image.shape
     places = np.empty((channels * PERIOD**2, ((down + 1) * across + 2 * LANES) | 1), np.float32)
-    places[:, down * across :] = 1
     line = np.ones((across + LANES, PERIOD), np.float32)
     for channel, row in np.ndindex(channels, down * PERIOD):
         source, flat = image[channel, min(max(row - SIDE // 2, 0), rows - 1)], line.reshape(-1)
@@ -101,6 +100,8 @@ def _by_place(image: np.ndarray, down: int, across: int) -> np.ndarray:
         flat[columns : across * PERIOD] = source[-1]
         for cell in range(0, across, LANES):
             transpose(line, cell, 0, places, (channel * PERIOD + row % PERIOD) * PERIOD, row // PERIOD * across + cell)
+    for place in range(len(places)):  # the last blocks reach this far
+        places[place, down * across :] = image[place // PERIOD**2, -1, -1]
     return places
 
 
