@@ -37,7 +37,7 @@ def test_fused_steps_are_the_separate_ones(shape, margin, spacing):
     tiling = Cells(shape, margin, spacing).target
     image, tiles = noise(2, *shape), tiling(noise(2, *shape))
     expected = np.fft.rfft2(tiles).astype(np.complex64)
-    transfer = np.exp(1j * noise(*expected.shape[1:]))
+    transfer = np.fft.rfft2(noise(*tiles.shape[1:])).astype(np.complex64)
     assert_close(fft.rfft2(image, transfer, tiling, onto=expected.copy()), expected * (1 + transfer.conj()))
     assert_close(fft.irfft2(expected, transfer, tiling), tiling.adjoint(np.fft.irfft2(expected * transfer)))
 

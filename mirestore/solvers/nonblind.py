@@ -27,7 +27,7 @@ PRIOR_WEIGHT = 2.6  # the shrinkage's noise variance times ρ
 PENALTY = 0.02  # ρ in rich detail, relative to the data's weight at frequency 0
 SHARP_PENALTY = 10.0  # so many times more if the frames pass every frequency: only weak ones need a low ρ to converge
 FLAT = 32.0  # ρ doubles where the squared gradient is down to this many noise variances
-FIRMEST = 60.0  # and grows by at most this factor
+FIRMEST = 60.0  # and grows to at most about this many times PENALTY
 STIFFNESS = 7e-4  # μ relative to ρ at scale 1; it grows with the cube of the scale
 ACTIVITY_BLUR = 2.0
 # The prior is not convex. It starts too strong and relaxes, so that noise is never mistaken for detail.
@@ -64,7 +64,8 @@ def solve(evidence: Evidence, rounds: int | None = None) -> Solution:
     shades = lightness.of(scene)
     opponent = opponent_colours(shades)
     data = DataStep(rough, scene, certainty * usual_stretch)
-    least_penalty = PENALTY * (1 + SHARP_PENALTY * (float(data.spectrum.mean()) / model.scale**2) ** 1.5)
+    passed = float(data.spectrum.mean()) / model.scale**2
+    least_penalty = PENALTY * (1 + SHARP_PENALTY * passed**1.5)
     dual, penalty, last_firmness = memory.zeros(scene.shape), memory.empty(scene.shape), np.ones_like(noise)
     for turn in range(rounds):
         stop_if_abandoned()
@@ -73,7 +74,7 @@ def solve(evidence: Evidence, rounds: int | None = None) -> Solution:
         if turn in {int(share * rounds) for share in REWEIGHTED}:
             data.distrust_misfits()
         early = max(0.0, 1 - turn / (RELAXING_SHARE * rounds))
-        firmness = _firmness(shades.mean(axis=0), noise, model.scale)
+        firmness = _firmness(shades.mean(axis=0), noise, model.scale, FIRMEST * PENALTY / least_penalty)
         dual *= last_firmness / firmness
         last_firmness = firmness
         _relative_stretch(smooth(scene, 0.6), usual_stretch, lightness.toe, penalty)
@@ -100,12 +101,12 @@ def _relative_stretch(light: np.ndarray, usual_stretch: np.ndarray, toe: float, 
         ratios[i] = min(max(ratio, np.float32(STRETCH_LIMITS[0])), np.float32(STRETCH_LIMITS[1]))
 
 
-def _firmness(grey: np.ndarray, noise: np.ndarray, scale: int) -> np.ndarray:
+def _firmness(grey: np.ndarray, noise: np.ndarray, scale: int, firmest: float) -> np.ndarray:
     """The factor on ρ: 1 in detail that stands far above the noise, more the flatter the scene is."""
     grey = smooth(grey[None], scale / 4)[0] if scale > 1 else grey
     down, across = (cv2.Sobel(grey, -1, dx, 1 - dx, ksize=1, scale=0.5) for dx in (0, 1))
     activity = scale * smooth((down * down + across * across)[None], ACTIVITY_BLUR * scale**0.5)[0]
-    return 1 + 1 / (activity / (FLAT * noise) + 1 / FIRMEST)
+    return 1 + 1 / (activity / (FLAT * noise) + 1 / firmest)
 
 
 def _first_estimate(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
