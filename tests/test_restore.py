@@ -88,6 +88,13 @@ def test_tiles_leave_no_seams(monkeypatch):
         assert tiled < 1.1 * untiled
 
 
+def test_signed_data_keep_their_deepest_dips():
+    scene = np.random.default_rng(0).normal(0, 0.01, (48, 48))
+    scene[:, :24] -= 0.5
+    scene[30, 12] = -3
+    assert mirestore.restore([scene] * 3, max_blur=0)[30, 12] < -2.5
+
+
 def test_merging_aliased_frames_at_their_own_size_does_no_harm():
     burst, truth, _ = simulated(4, scale=2, blur=0)
     truth = linear_to_srgb(cv2.resize(srgb_to_linear(truth), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))

@@ -60,7 +60,8 @@ def solve(evidence: Evidence, rounds: int | None = None) -> Solution:
     certainty = np.maximum(certainty, floor)
     noise = model.smoothing / certainty.mean(axis=0)
 
-    black = min(0.0, float(scene.min()))  # light is never negative, but a black level can be set too high
+    # Light is never negative, but a black level can be set too high, and signed data have none.
+    black = min(0.0, float(scene.min())) if model.response.black >= 0 else -np.inf
     shades = lightness.of(scene)
     opponent = opponent_colours(shades)
     data = DataStep(rough, scene, certainty * usual_stretch)
