@@ -11,12 +11,13 @@ from scipy.signal import convolve2d
 from ..model import ForwardModel
 from .sharpness import edge_variances, spectral_variances
 
-SOFTNESS = 0.12  # variance in output pixels that is left to the scene and the prior; for a mosaic, in input pixels
+SOFTNESS = 0.23  # variance in output pixels that is left to the scene and the prior
+MOSAIC_SOFTNESS = 0.12  # the same for mosaics, in input pixels, since demosaicking leaves the most
 UNDERSTATEMENT = 1.6  # how much wider than its sharpest edges a blur may be: the prior steepens them
 SLIGHT_SHAKE = 0.5  # input pixels
 FEWEST_VIEWS = 3
 WIDEST = 0.7  # standard deviation in input pixels
-NARROWEST_IN_MOSAICS = 0.09  # variance in input pixels; less cannot be told from what demosaicking leaves
+NARROWEST_IN_MOSAICS = 0.02  # times the scale, in input pixels; a smaller variance may be demosaicking's own
 NARROWEST_VARIANCE = 0.15  # in output pixels; sharp scenes differ among themselves by as much
 
 
@@ -33,7 +34,7 @@ def estimate_lens(scenes: list[np.ndarray], model: ForwardModel) -> np.ndarray:
     # With hardly any shift between frames, the softness is that of interpolation.
     views = len(np.unique(model.motion[model.used, :2, 2].round(1), axis=0))
     if views >= FEWEST_VIEWS and (edges := edge_variances(pictures, scale)) is not None:
-        softness = SOFTNESS * (1 if model.cfa is None else scale**2)
+        softness = SOFTNESS if model.cfa is None else MOSAIC_SOFTNESS * scale**2
         variances = spectral_variances(pictures, scale) - softness
         # A smooth texture has a steep spectrum of its own, but then its edges are sharp.
         variances *= np.clip(UNDERSTATEMENT * edges.mean() / max(variances.mean(), 1e-9), 0, 1)
@@ -43,7 +44,7 @@ def estimate_lens(scenes: list[np.ndarray], model: ForwardModel) -> np.ndarray:
     values, axes = np.linalg.eigh(covariance)
     # Processed frames have the whole pixel for an aperture. A photosite's may be smaller, and is left to the Gaussian.
     aperture = square_pixel(scale if model.cfa is None else 1)
-    values *= model.cfa is None or values.mean() > NARROWEST_IN_MOSAICS * scale**2
+    values *= model.cfa is None or values.mean() > NARROWEST_IN_MOSAICS * scale**3
     aperture_variance = aperture.sum(axis=0) @ (np.arange(len(aperture)) - len(aperture) // 2) ** 2
     values = values.clip(None, (WIDEST * scale) ** 2) - aperture_variance
     return convolve2d(aperture, gaussian_kernel((axes * np.where(values < NARROWEST_VARIANCE, 0, values)) @ axes.T))
