@@ -37,8 +37,8 @@ CLEAR_GAP = 0.5  # dB; a pair that is nearer than this may fairly go either way
 
 
 def sharpened(image, scale):
-    """An unsharp mask one input pixel wide."""
-    return 2 * image - gaussian_filter(image, scale, axes=(0, 1))
+    """An unsharp mask one input pixel wide. It is clipped as PSNR would, so that both scores see one picture."""
+    return (2 * image - gaussian_filter(image, scale, axes=(0, 1))).clip(0, 1)
 
 
 def near_rivals(workers):
