@@ -21,12 +21,14 @@ SHAKE_FAILED = "the estimated shake does not predict held-out samples, so the fr
 WHITE_SMOOTHING = 0.65  # the prior's weight for white noise; it grows with the noise's coherence, up to a point
 MOSAIC_SMOOTHING = 1.6  # two colours in three are missing, and noise passes for them
 MOST_COHERENCE = 3.0
-# A camera that demosaicks, sharpens and compresses draws the same false detail in every frame. For such frames a
-# plain merge is taken if it predicts held-out samples better.
+# A camera that demosaicks, sharpens and compresses draws the same false detail in every frame, which flatters a
+# detailed estimate even on held-out samples. For such frames it has to win clearly, or a plain merge is taken.
 PROCESSED = 1.6  # the coherence that marks them
 PROCESSED_NOISE = 0.004  # of the range; fainter residuals are the model's own errors
 TRUE_DETAIL = 25.0  # `explained_detail` is under 10 in such frames, and about 100 in aliased ones
 PLAIN_SMOOTHING = 24.0
+FLATTERY = 1.12
+DETAIL_DOUBTED = "the frames' finest detail seems to be the camera's processing, so they are merged smoothly"
 
 
 def calibrated(luminance: Luminance, model: ForwardModel, lens: np.ndarray | None) -> ForwardModel:
@@ -49,7 +51,10 @@ def calibrated(luminance: Luminance, model: ForwardModel, lens: np.ndarray | Non
     model = replace(model, aliasing=residual_aliasing(model, probes))
     if model.scale > 1 and len(model.used) > 1 and _seems_processed(model, probes):
         plain = replace(model, smoothing=PLAIN_SMOOTHING)
-        if held_out_error(probe(burst, plain, regions)) < held_out_error(probe(burst, model, regions)):
+        detailed_error, plain_error = (held_out_error(probe(burst, each, regions)) for each in (model, plain))
+        if plain_error < FLATTERY * detailed_error:
+            if plain_error > detailed_error:
+                warnings.warn(DETAIL_DOUBTED, RestorationWarning, stacklevel=4)
             return plain
     return model if lens is not None else replace(model, lens=estimate_lens([each.scene for each in probes], model))
 
