@@ -24,10 +24,10 @@ MOST_COHERENCE = 3.0
 # A camera that demosaicks, sharpens and compresses draws the same false detail in every frame, which flatters a
 # detailed estimate even on held-out samples. For such frames it has to win clearly, or a plain merge is taken.
 PROCESSED = 1.6  # the coherence that marks them
-PROCESSED_NOISE = 0.004  # of the range; fainter residuals are the model's own errors
-TRUE_DETAIL = 25.0  # `explained_detail` is under 10 in such frames, and about 100 in aliased ones
+TRUE_DETAIL = 2.6  # `explained_detail` is 0.5 to 2 in such frames, and about 10 in aliased ones
 PLAIN_SMOOTHING = 24.0
 FLATTERY = 1.12
+PROCESSED_NOISE = 0.004  # of the range; fainter residuals may be the model's own errors, which flatter nothing
 DETAIL_DOUBTED = "the frames' finest detail seems to be the camera's processing, so they are merged smoothly"
 
 
@@ -52,7 +52,8 @@ def calibrated(luminance: Luminance, model: ForwardModel, lens: np.ndarray | Non
     if model.scale > 1 and len(model.used) > 1 and _seems_processed(model, probes):
         plain = replace(model, smoothing=PLAIN_SMOOTHING)
         detailed_error, plain_error = (held_out_error(probe(burst, each, regions)) for each in (model, plain))
-        if plain_error < FLATTERY * detailed_error:
+        noisy = np.median(model.noise[model.used]) > PROCESSED_NOISE * (model.response.white - model.response.black)
+        if plain_error < (FLATTERY if noisy else 1) * detailed_error:
             if plain_error > detailed_error:
                 warnings.warn(DETAIL_DOUBTED, RestorationWarning, stacklevel=4)
             return plain
@@ -61,5 +62,4 @@ def calibrated(luminance: Luminance, model: ForwardModel, lens: np.ndarray | Non
 
 def _seems_processed(model: ForwardModel, probes: list[Probe]) -> bool:
     moving = sum(frame.flow is not None for frame in model.frames) > len(model.used) / 2  # flow's errors are alike too
-    noisy = np.median(model.noise[model.used]) > PROCESSED_NOISE * (model.response.white - model.response.black)
-    return bool(noisy and not moving and coherence(probes) > PROCESSED and explained_detail(probes) < TRUE_DETAIL)
+    return not moving and coherence(probes) > PROCESSED and explained_detail(probes) < TRUE_DETAIL

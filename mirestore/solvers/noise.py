@@ -104,8 +104,8 @@ def coherence(probes: list[Probe]) -> float:
 
 
 def explained_detail(probes: list[Probe]) -> float:
-    """The frames' finest detail over what the restoration left of them. True aliasing is explained, and scores high."""
-    parts = [(misses, misses.usable & ~misses.held) for probe in probes for misses in probe.misses]
+    """The frames' finest detail over its misfit, on held-out samples. True aliasing can be predicted."""
+    parts = [(misses, misses.usable & misses.held) for probe in probes for misses in probe.misses]
     detail, misfit = np.sum([(each.detail[at].sum(), np.sum(each.residual[at] ** 2)) for each, at in parts], axis=0)
     return float(detail / (misfit + 1e-30))
 
