@@ -1,7 +1,7 @@
 """Time and memory. Run it on a quiet machine, with the `benchmarks` extra for the comparison with PyLops.
 
     python benchmarks/speed.py                  stages, scaling, operators and workers
-    python benchmarks/speed.py camera           eight 12-megapixel DNG files to a ×2 DNG, by the command
+    python benchmarks/speed.py camera           eight 12-megapixel DNG files to a ×2 DNG, with one worker and with two
 
 Each restoration runs in a fresh process, after a small one that loads the compiled kernels. Memory is that process's
 peak, with the frames and the libraries. A pass is the time that SciPy takes, on one thread, for a float32 FFT and its
@@ -120,8 +120,8 @@ def stages(arguments):
 
 
 def camera(arguments):
-    runs = measure(arguments, *CAMERA, suffix=".dng")
-    return runs, str(stage_table(runs))
+    runs = measure(arguments, *CAMERA, workers=(1, 2), suffix=".dng")
+    return runs, f"{stage_table(runs[1:])}\n\n{worker_table(runs)}"
 
 
 def scaling(arguments):
@@ -139,13 +139,16 @@ def scaling(arguments):
     return series, str(stage_table([run for runs in series.values() for run in runs])), figure
 
 
+def worker_table(runs):
+    one = runs[0]
+    rows = [[str(run["workers"]), f"{run['seconds']:.1f}", f"{one['seconds'] / run['seconds']:.2f}"] for run in runs]
+    note = f"{one['frames']} frames of {one['megapixels']:.3g} megapixels at ×{one['scale']}, from files to a file."
+    return Table(["workers", "seconds", "times as fast"], rows, [note])
+
+
 def workers(arguments):
-    one, two = measure(arguments, 3, 8, workers=(1, 2))
-    rows = [
-        [str(run["workers"]), f"{run['seconds']:.1f}", f"{one['seconds'] / run['seconds']:.2f}"] for run in (one, two)
-    ]
-    note = f"{one['frames']} frames of {one['megapixels']:.3g} megapixels, from files to a file."
-    return [one, two], str(Table(["workers", "seconds", "times as fast"], rows, [note]))
+    runs = measure(arguments, 3, 8, workers=(1, 2))
+    return runs, str(worker_table(runs))
 
 
 def operator_pairs(side):
