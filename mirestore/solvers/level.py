@@ -93,7 +93,7 @@ class Level:
             FrameEstimate(seen, Support.of(frame.shake, spacing), FIRST_NOISE * stage.caution * handicap * self.texture)
             for seen, frame, handicap in zip(observations, self.frames, self.handicaps, strict=True)
         ]
-        self.small = len(self.patches) * np.prod(self.patches.shape) < SHARED_PIXELS
+        self.small = len(self.patches) * self.patches.shape[0] ** 2 < SHARED_PIXELS
         with serially(self.small):
             self.estimate = Estimate(self.patches, self.patches.first_guess(), unknowns)
             self._warm_up()
