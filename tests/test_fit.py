@@ -95,9 +95,12 @@ def test_a_square_pixel_makes_sampling_a_mean_over_the_block(scale):
 
 
 def test_a_shake_of_about_a_pixel_is_kept_when_enlarging():
-    burst, truth, _ = simulated(8, 2, (120, 120), blur=1.6)
-    found, ignored = (mirestore.restore(burst, scale=2, max_blur=limit) for limit in (None, 0))
-    assert psnr(found, truth) > psnr(ignored, truth) + 0.3
+    burst, truth, known = simulated(8, 2, (120, 120), blur=1.6)
+    model = mirestore.fit(burst, scale=2)
+    np.testing.assert_allclose(model.shake_extents, known.shake_extents, atol=0.25)
+    assert psnr(mirestore.restore(burst, model=model), truth) > psnr(
+        mirestore.restore(burst, scale=2, max_blur=0), truth
+    )
 
 
 def test_an_astigmatic_lens():

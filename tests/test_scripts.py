@@ -69,6 +69,6 @@ def test_the_loss_agrees_with_psnr_over_six_methods_or_more(benchmark):
 
 
 def test_speed_follows_dng_files_through_every_stage(benchmark):
-    (run,) = benchmark("speed", "camera", "--size", "0.001")
-    assert (run["frames"], run["scale"]) == (8, 2)
+    alone, run = benchmark("speed", "camera", "--size", "0.001")
+    assert (run["frames"], run["scale"], alone["workers"], run["workers"]) == (8, 2, 1, 2)
     assert {"reading", "restoring", "writing"} <= set(run["stages"])

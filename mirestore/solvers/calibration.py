@@ -24,10 +24,10 @@ MOST_COHERENCE = 3.0
 # A camera that demosaicks, sharpens and compresses draws the same false detail in every frame, which flatters a
 # detailed estimate even on held-out samples. For such frames it has to win clearly, or a plain merge is taken.
 PROCESSED = 1.6  # the coherence that marks them
-TRUE_DETAIL = 2.6  # `explained_detail` is 0.5 to 2 in such frames, and about 10 in aliased ones
+NO_DETAIL, TRUE_DETAIL = 0.2, 2.6  # `explained_detail` is 0.5 to 2 in such frames, and about 10 in aliased ones
 PLAIN_SMOOTHING = 24.0
 FLATTERY = 1.12
-PROCESSED_NOISE = 0.004  # of the range; fainter residuals may be the model's own errors, which flatter nothing
+PROCESSED_NOISE = 0.0055  # of the range; fainter residuals may be the model's own errors, which flatter nothing
 DETAIL_DOUBTED = "the frames' finest detail seems to be the camera's processing, so they are merged smoothly"
 
 
@@ -62,4 +62,4 @@ def calibrated(luminance: Luminance, model: ForwardModel, lens: np.ndarray | Non
 
 def _seems_processed(model: ForwardModel, probes: list[Probe]) -> bool:
     moving = sum(frame.flow is not None for frame in model.frames) > len(model.used) / 2  # flow's errors are alike too
-    return not moving and coherence(probes) > PROCESSED and explained_detail(probes) < TRUE_DETAIL
+    return not moving and coherence(probes) > PROCESSED and NO_DETAIL < explained_detail(probes) < TRUE_DETAIL
