@@ -57,11 +57,7 @@ def inverse(spectra: np.ndarray, factors: np.ndarray, layout: Layout, images: np
 @inlined
 def _transform_rows(image: np.ndarray, layout: Layout, tile: int, room: _Room) -> None:
     band, pairs, packed, split, middle, _ = room
-    cell_row, cell_column = divmod(tile, len(layout.lefts))
-    top, weights = layout.tops[cell_row], layout.row_windows[cell_row]
-    left, window = layout.lefts[cell_column], layout.column_windows[cell_column]
-    first_row, last_row = _open_span(weights, top, len(image))
-    first, last = _open_span(window, left, image.shape[1])
+    (top, weights, first_row, last_row), (left, window, first, last) = _placement(layout, tile, image)
     rows, half, across = len(weights), len(packed), layout.across
     band[:] = 0
     for base in range(0, len(middle), rows):
@@ -122,11 +118,7 @@ def _invert_columns(spectrum: np.ndarray, down: Plan, factors: np.ndarray, index
 @inlined
 def _invert_rows(room: _Room, layout: Layout, tile: int, image: np.ndarray) -> None:
     band, pairs, packed, split, middle, square = room
-    cell_row, cell_column = divmod(tile, len(layout.lefts))
-    top, weights = layout.tops[cell_row], layout.row_windows[cell_row]
-    left, window = layout.lefts[cell_column], layout.column_windows[cell_column]
-    first_row, last_row = _open_span(weights, top, len(image))
-    first, last = _open_span(window, left, image.shape[1])
+    (top, weights, first_row, last_row), (left, window, first, last) = _placement(layout, tile, image)
     rows, half, across = len(weights), len(packed), layout.across
     for start in range(first_row, last_row, LANES):
         for strip in range(half // LANES + 1):
@@ -149,6 +141,17 @@ def _invert_rows(room: _Room, layout: Layout, tile: int, image: np.ndarray) -> N
             weight = weights[row] / np.float32(rows * half)
             for i in range(last - first):
                 target[i] += weight * shares[i] * source[i]
+
+
+@inlined
+def _placement(layout: Layout, tile: int, image: np.ndarray) -> tuple:
+    """Down and across: where a tile starts in the image, its window, and the ends of that window's `_open_span`."""
+    cell_row, cell_column = divmod(tile, len(layout.lefts))
+    top, weights = layout.tops[cell_row], layout.row_windows[cell_row]
+    left, window = layout.lefts[cell_column], layout.column_windows[cell_column]
+    first_row, last_row = _open_span(weights, top, len(image))
+    first, last = _open_span(window, left, image.shape[1])
+    return (top, weights, first_row, last_row), (left, window, first, last)
 
 
 @inlined

@@ -78,7 +78,7 @@ class FilterFlowOfWeights(LinearOperator):
         return FilterFlow(self.cells, transfer).from_spectra(self.spectra)
 
     def adjoint(self, y: np.ndarray) -> np.ndarray:
-        correlation = fft.irfft2((fft.rfft2(y, self.spectra, self.cells.target)).sum(axis=0))
+        correlation = fft.irfft2(fft.rfft2(y, self.spectra, self.cells.target).sum(axis=0))
         return self.basis.adjoint(fft.central_lags(correlation, self.basis.radius))
 
 
