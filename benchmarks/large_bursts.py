@@ -6,9 +6,9 @@ from harness import PHOTOS, photograph
 
 from mirestore import ForwardModel
 from mirestore.evaluation.handheld import gaussian_lens, random_motion, random_shake
-from mirestore.frame_model import FrameModel
+from mirestore.model.frame import FrameModel
+from mirestore.model.response import linear_to_srgb, srgb_to_linear
 from mirestore.operators import Camera
-from mirestore.response import linear_to_srgb, srgb_to_linear
 
 PATTERN = np.array([[0, 1], [1, 2]])
 BLUR, SHIFT = 10, 12  # pixels

@@ -32,12 +32,13 @@ from matplotlib.ticker import NullFormatter
 from scipy.signal import oaconvolve
 
 import mirestore
-from mirestore import cli, memory
+from mirestore import cli
+from mirestore._runtime import memory
+from mirestore._runtime.progress import Progress
 from mirestore.evaluation.handheld import rigid
 from mirestore.evaluation.summary import Table
 from mirestore.operators import Cells, FilterFlow, Warp, fft
 from mirestore.operators.warp import project_grid
-from mirestore.progress import Progress
 
 STAGE_CASES = [(0.25, 6, 1), (0.25, 6, 2), (3, 8, 1), (3, 8, 2)]  # megapixels, frames, scale
 SCALING = {"megapixels": [(size, 6) for size in (0.4, 1, 2, 4)], "frames": [(1, count) for count in (2, 5, 10, 20)]}

@@ -8,7 +8,7 @@ __version__ = "0.1.0"
 # Names load on first use, so that importing the package does not wait for Numba or OpenCV.
 _HOMES = {
     "Burst": "burst",
-    "ForwardModel": "model",
+    "ForwardModel": "model.forward",
     "InputError": "errors",
     "RestorationWarning": "errors",
     "SelfSupervisedLoss": "loss",

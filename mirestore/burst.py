@@ -6,9 +6,9 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
-from mirestore import checks
+from mirestore._input import checks
+from mirestore._input.mosaic import parse_pattern, shift_pattern
 from mirestore.errors import InputError
-from mirestore.mosaic import parse_pattern, shift_pattern
 
 Encoding = Literal["linear", "srgb"]
 

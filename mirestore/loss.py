@@ -11,14 +11,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from . import checks
+from ._input import checks
 from .burst import Burst, as_burst
 from .errors import InputError
-from .imaging import Imaging
 from .io import load
-from .model import ForwardModel
+from .model.forward import ForwardModel
+from .model.imaging import Imaging
+from .model.response import channels_first, channels_last
 from .operators.warp import SPLINE_REACH
-from .response import channels_first, channels_last
 
 Norm = Literal["l1", "l2"]
 POWERS = {"l1": 1, "l2": 2}

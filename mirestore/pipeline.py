@@ -5,23 +5,23 @@ from typing import Any, Literal
 
 import numpy as np
 
-from . import options
+from ._input import options
+from ._runtime.progress import Progress, progress_bar
+from ._runtime.threads import threads
 from .burst import Burst, Encoding
+from .calibration.defects import without_defects
+from .calibration.encoding import usual_encoding, with_best_encoding
+from .calibration.selection import calibrated
 from .errors import InputError
 from .io import load
-from .model import ForwardModel
-from .motion.defects import without_defects
+from .model.forward import ForwardModel
+from .model.response import Response
 from .motion.flow import with_flow_and_masks
 from .motion.glare import distance_from_glare
 from .motion.luminance import Luminance
 from .motion.start import first_model
-from .progress import Progress, progress_bar
-from .response import Response
-from .runtime import threads
-from .solvers import blind
-from .solvers.calibration import calibrated
-from .solvers.encoding import usual_encoding, with_best_encoding
-from .solvers.tiles import reconstruct
+from .solvers.blind import pyramid
+from .solvers.nonblind.tiles import reconstruct
 
 BALANCED_PIXELS = 600_000  # the output size at which fitting and the non-blind step take about as long
 
@@ -141,13 +141,13 @@ def _fit(
     luminance.glare = distance_from_glare(luminance, model)
     advance(1)
 
-    model = blind.search(luminance, model, reach, bar.stage("finding the shake", 0.45 * share))
+    model = pyramid.search(luminance, model, reach, bar.stage("finding the shake", 0.45 * share))
 
     advance = bar.stage("refining", 0.45 * share)
     if burst.encoding is None:
         luminance, model = with_best_encoding(luminance, model, reach)
     advance(0.15)
-    model = blind.refine(luminance, model, reach)
+    model = pyramid.refine(luminance, model, reach)
     advance(0.5)
     model = with_flow_and_masks(luminance, model)
     advance(0.15)

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from mirestore import ForwardModel
-from mirestore.frame_model import CoarseMap, FrameModel
+from mirestore.model.frame import CoarseMap, FrameModel
+from mirestore.model.response import Response
 from mirestore.operators import Camera, Shake
-from mirestore.response import Response
 
 SIZE = (26, 32)
 FRAMES = 5

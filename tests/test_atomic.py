@@ -3,7 +3,7 @@
 import pytest
 
 from mirestore import InputError
-from mirestore.atomic import check_writable, whole_file
+from mirestore._runtime.atomic import check_writable, whole_file
 
 
 def test_an_interrupted_write_leaves_the_old_file(tmp_path):

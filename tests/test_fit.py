@@ -9,12 +9,12 @@ from scipy import ndimage, signal
 
 import mirestore
 from mirestore import InputError, RestorationWarning
+from mirestore.calibration.lens import gaussian_kernel, square_pixel
+from mirestore.calibration.selection import calibrated
 from mirestore.motion.luminance import Luminance
 from mirestore.operators import Shake
 from mirestore.operators.sensor import block_centre
 from mirestore.operators.warp import project
-from mirestore.solvers.calibration import calibrated
-from mirestore.solvers.lens import gaussian_kernel, square_pixel
 
 NOISE = [0.002, 0.004, 0.008, 0.002]
 

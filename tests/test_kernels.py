@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mirestore import memory
+from mirestore._runtime import memory
 from mirestore.operators import Cells, fft
-from mirestore.solvers.prior import DENSE, SPARSE, denoise
+from mirestore.solvers.priors.dct import DENSE, SPARSE, denoise
 
 seeded = settings(max_examples=25, derandomize=True, database=None, deadline=None)
 lengths = st.integers(8, 200).map(fft.fast_length)

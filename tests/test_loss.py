@@ -10,7 +10,7 @@ from skimage import data
 
 from mirestore import InputError, SelfSupervisedLoss, fit, simulate
 from mirestore.evaluation.handheld import gaussian_lens
-from mirestore.response import Response
+from mirestore.model.response import Response
 
 
 @pytest.fixture(scope="module")

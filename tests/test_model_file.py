@@ -7,7 +7,8 @@ import pytest
 from forward_models import KINDS, SIZE, busy_model, record, texture
 from skimage import data
 
-from mirestore import ForwardModel, InputError, fit, model_file, restore, simulate
+from mirestore import ForwardModel, InputError, fit, restore, simulate
+from mirestore.model import file as model_file
 
 
 @pytest.fixture

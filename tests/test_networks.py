@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from mirestore import InputError
+from mirestore._input.mosaic import tile_pattern
 from mirestore.burst import as_burst
 from mirestore.evaluation.methods import resolve
 from mirestore.evaluation.networks import Network, from_module
-from mirestore.mosaic import tile_pattern
 
 FRAMES = np.random.default_rng(0).random((3, 21, 26, 3), np.float32)
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage, signal
 
-from mirestore.imaging import Imaging
+from mirestore.model.imaging import Imaging
 from mirestore.operators import (
     Camera,
     Cells,

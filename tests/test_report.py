@@ -17,8 +17,8 @@ from mirestore import report
 from mirestore.burst import as_burst
 from mirestore.evaluation.handheld import rigid
 from mirestore.evaluation.simulation import simulate_with_model
-from mirestore.frame_model import FrameModel
-from mirestore.model import Iteration
+from mirestore.model.frame import FrameModel
+from mirestore.model.parameters import Iteration
 from mirestore.report.diagnostics import displacements, for_display
 
 BURST, TRUTH, MODEL = simulate_with_model(

@@ -14,8 +14,8 @@ from scipy import ndimage
 import mirestore
 from mirestore import InputError
 from mirestore.evaluation.simulation import simulate_with_model
-from mirestore.response import linear_to_srgb, srgb_to_linear
-from mirestore.solvers import tiles
+from mirestore.model.response import linear_to_srgb, srgb_to_linear
+from mirestore.solvers.nonblind import tiles
 
 
 def enlarged(frame, scale):

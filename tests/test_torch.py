@@ -17,8 +17,8 @@ from mirestore.burst import as_burst
 from mirestore.evaluation.handheld import gaussian_lens
 from mirestore.evaluation.metrics import psnr, without_border
 from mirestore.evaluation.simulation import simulate_with_model
+from mirestore.model.response import channels_first
 from mirestore.operators.warp import rescaling
-from mirestore.response import channels_first
 
 torch = pytest.importorskip("torch")
 

@@ -11,10 +11,10 @@ from scipy.optimize import minimize
 
 from mirestore.motion.luminance import Luminance
 from mirestore.operators import Shake
-from mirestore.solvers import updates
-from mirestore.solvers._simplex import minimise_on_simplex, project_on_simplex
-from mirestore.solvers.lattice import Support
-from mirestore.solvers.patches import Patches
+from mirestore.solvers.blind import updates
+from mirestore.solvers.blind._simplex import minimise_on_simplex, project_on_simplex
+from mirestore.solvers.blind.lattice import Support
+from mirestore.solvers.blind.patches import Patches
 
 
 @pytest.fixture(params=[1, 2], ids=["same size", "through the sampling"])

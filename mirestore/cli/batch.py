@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from tqdm import tqdm
 
-    from ..batch import find_jobs, run_jobs
+    from .jobs import find_jobs, run_jobs
 
     jobs = find_jobs(arguments.folder, arguments.output, f".{arguments.format}")
     waiting = [job for job in jobs if arguments.overwrite or not job.output.is_file()]

@@ -58,7 +58,7 @@ def chosen_methods(arguments: argparse.Namespace, **restoring: Any) -> dict[str,
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..atomic import check_writable
+    from .._runtime.atomic import check_writable
     from ..evaluation import summary
     from ..evaluation.collection import holds_bursts
 

@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from skimage.data import astronaut
 
-    from ..atomic import check_writable, whole_file
+    from .._runtime.atomic import check_writable, whole_file
     from ..evaluation import baselines
     from ..evaluation.metrics import aligned_psnr
     from ..evaluation.simulation import simulate_with_model

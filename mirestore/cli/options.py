@@ -73,7 +73,7 @@ def _lens(path: Path, scale: int) -> Any:
     import numpy as np
 
     from ..io.formats import blaming
-    from ..model import ForwardModel
+    from ..model.forward import ForwardModel
 
     if path.suffix.lower() == ".npy":
         with blaming(path):

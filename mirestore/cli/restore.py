@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from .. import io
-    from ..atomic import check_writable
+    from .._runtime.atomic import check_writable
 
     outputs = [path for path in (arguments.output, arguments.save_model, arguments.report) if path]
     io.check_output(arguments.output)
@@ -32,8 +32,8 @@ def run(arguments: argparse.Namespace) -> int:
         check_writable(path)
         io.check_not_input(path, burst)
 
-    from ..batch import restore_to_file
-    from ..model import ForwardModel
+    from ..model.forward import ForwardModel
+    from .jobs import restore_to_file
 
     saved = ForwardModel.load(arguments.model) if arguments.model else None
     image, model = restore_to_file(burst, arguments.output, model=saved, **options.restoring(arguments))

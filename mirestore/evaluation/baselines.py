@@ -10,13 +10,13 @@ import cv2
 import numpy as np
 from scipy import fft, ndimage
 
+from .._input.mosaic import tile_pattern
 from ..burst import Burst
 from ..io import load
-from ..mosaic import tile_pattern
+from ..model.response import Response, channels_first, channels_last
 from ..motion.luminance import Luminance
 from ..motion.start import first_model
 from ..operators.warp import project_grid, rescaling
-from ..response import Response, channels_first, channels_last
 
 # The settings of Delbracio and Sapiro: the power of the weights, and the kernel size that smooths them.
 FBA_POWER, FBA_KERNEL = 11, 50

@@ -12,7 +12,7 @@ from ..burst import Burst
 from ..errors import InputError
 from ..io import load
 from ..loss import Norm, SelfSupervisedLoss, power_of
-from ..model import ForwardModel
+from ..model.forward import ForwardModel
 from ..pipeline import fit
 from .alignment import Alignment, fit_alignment
 from .methods import MadeElsewhere, Method, as_result, resolve_all

@@ -10,10 +10,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from .._input.mosaic import shift_pattern
 from ..burst import Burst
 from ..errors import InputError
-from ..mosaic import shift_pattern
-from ..response import channels_first, channels_last, linear_to_srgb, srgb_to_linear
+from ..model.response import channels_first, channels_last, linear_to_srgb, srgb_to_linear
 from .baselines import bicubic
 
 Takes = Literal["image", "burst"]

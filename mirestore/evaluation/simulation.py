@@ -12,16 +12,16 @@ import numpy as np
 from scipy import ndimage
 from scipy.signal import convolve2d
 
+from .._input.mosaic import parse_pattern, tile_pattern
 from ..burst import Burst, Encoding, as_burst
 from ..errors import InputError
-from ..frame_model import CoarseMap, FrameModel
 from ..io import load
-from ..model import ForwardModel
-from ..mosaic import parse_pattern, tile_pattern
+from ..model.forward import ForwardModel
+from ..model.frame import CoarseMap, FrameModel
+from ..model.response import Response, channels_first, channels_last, srgb_to_linear
 from ..operators import Camera
 from ..operators.sensor import block_centre
 from ..operators.warp import project, rescaling
-from ..response import Response, channels_first, channels_last, srgb_to_linear
 from .handheld import gaussian_lens, random_motion, random_shake, rigid
 
 MID_GREY = 0.18  # the light at which `noise` is stated

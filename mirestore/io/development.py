@@ -7,7 +7,7 @@ import numpy as np
 from mirestore.burst import Burst
 from mirestore.errors import InputError
 from mirestore.io import shading
-from mirestore.response import linear_to_srgb
+from mirestore.model.response import linear_to_srgb
 
 BAND_SAMPLES = 1 << 20  # pictures are converted in bands of this size, so that no temporary is as large as they are
 

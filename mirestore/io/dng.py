@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from tifffile import DATATYPE, PHOTOMETRIC, TiffFile
 
+from mirestore._input.mosaic import parse_pattern, shift_pattern
 from mirestore.io import shading
 from mirestore.io.formats import RefusedError
-from mirestore.mosaic import parse_pattern, shift_pattern
 
 # A tag as tifffile writes it: code, type, count, value.
 TiffTag = tuple[int | str, Any, int, Any]

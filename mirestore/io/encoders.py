@@ -16,7 +16,7 @@ from tifffile import DATATYPE, PHOTOMETRIC
 
 from mirestore.io import exif
 from mirestore.io.dng import TiffTag
-from mirestore.response import SRGB_TO_XYZ
+from mirestore.model.response import SRGB_TO_XYZ
 
 JPEG_QUALITY = 95  # above this, files grow fast and look no better
 DENOMINATOR = 1_000_000  # of the fractions in DNG tags

@@ -9,10 +9,10 @@ import rawpy
 import tifffile
 from PIL.ExifTags import Base as Tag
 
+from mirestore._input.mosaic import COLOURS, parse_pattern, tile_pattern
 from mirestore.io import dng, exif, shading, tiff
 from mirestore.io.formats import Frame, Header, RefusedError, lift_counts, orient
-from mirestore.mosaic import COLOURS, parse_pattern, tile_pattern
-from mirestore.response import SRGB_TO_XYZ
+from mirestore.model.response import SRGB_TO_XYZ
 
 COMMON_PERIOD = 48  # a multiple of the period of every pattern that LibRaw knows: 2, 6, 8 and 16
 # Some sensors saturate below their stated white. LibRaw looks for that in the top quarter of the range, too.

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from mirestore import checks
+from mirestore._input import checks
+from mirestore._input.mosaic import parse_pattern, shift_pattern
 from mirestore.burst import Burst, as_burst, natural_levels
 from mirestore.errors import InputError
 from mirestore.io.exif import generation
 from mirestore.io.formats import Frame, Header, PathLike, blaming, lift_counts, reader_of
 from mirestore.io.listing import list_inputs
-from mirestore.mosaic import parse_pattern, shift_pattern
 
 # Checked against headers, so that a wrong file cannot exhaust the memory.
 MAX_PIXELS = 250_000_000  # in a frame; the largest cameras give 200 million

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mirestore.mosaic import tile_pattern
+from mirestore._input.mosaic import tile_pattern
 
 FIX_VIGNETTE_RADIAL, GAIN_MAP = 3, 9  # opcodes of the DNG specification
 # Maps have about 17 nodes a side, each on its own grid. They are gathered on one that is fine enough to lose nothing.

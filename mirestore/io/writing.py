@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from mirestore import checks
-from mirestore.atomic import check_writable, whole_file
+from mirestore._input import checks
+from mirestore._runtime.atomic import check_writable, whole_file
 from mirestore.burst import Burst, as_burst, natural_levels
 from mirestore.errors import InputError
 from mirestore.io.development import by_bands, camera_rows, check_result, develop_rows
 from mirestore.io.formats import PathLike
-from mirestore.response import srgb_to_linear
+from mirestore.model.response import srgb_to_linear
 
 FORMATS = {".png": "PNG", ".tif": "TIFF", ".tiff": "TIFF", ".jpg": "JPEG", ".jpeg": "JPEG", ".dng": "DNG"}
 CHANNELS = {"PNG": (1, 3, 4), "JPEG": (1, 3), "DNG": (1, 3)}  # a TIFF takes any number

@@ -10,12 +10,12 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
-from ..frame_model import CoarseMap, FrameModel
-from ..model import ForwardModel
+from .._runtime.threads import parallel_map
+from ..model.forward import ForwardModel
+from ..model.frame import CoarseMap, FrameModel
 from ..operators import Cells, FilterFlow, PoseBasis, Shake, fft
 from ..operators.poses import CUBIC_REACH
 from ..operators.warp import rescaling
-from ..runtime import parallel_map
 from .luminance import Luminance, filled
 from .registration import SWAP_AXES, resample
 

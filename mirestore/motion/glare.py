@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from ..frame_model import CoarseMap
-from ..model import ForwardModel
+from ..model.forward import ForwardModel
+from ..model.frame import CoarseMap
 from ..operators.warp import rescaling
 from .luminance import Luminance, filled
 from .registration import resample

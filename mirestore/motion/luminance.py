@@ -3,11 +3,11 @@
 import cv2
 import numpy as np
 
+from .._runtime.threads import parallel_map
 from ..burst import Burst
-from ..frame_model import CoarseMap
+from ..model.frame import CoarseMap
+from ..model.response import Response
 from ..operators.sensor import colour_indices
-from ..response import Response
-from ..runtime import parallel_map
 
 OVERVIEW_PIXELS = 1_000_000  # larger frames are held reduced, and read in full only where a patch needs it
 STRIP_PIXELS = 250_000

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ..frame_model import FrameModel
-from ..model import ForwardModel
+from .._runtime.threads import parallel_map
+from ..model.forward import ForwardModel
+from ..model.frame import FrameModel
 from ..operators.warp import project, rescaling
-from ..runtime import parallel_map
 from .luminance import Luminance, filled, reduce
 
 SEARCH_SIDE = 64  # pixels across the picture in the search for shift and roll: even a long shake is small there

@@ -7,11 +7,11 @@ from functools import partial
 import cv2
 import numpy as np
 
+from .._runtime.threads import parallel_map
 from ..errors import InputError, RestorationWarning
-from ..frame_model import FrameModel
-from ..model import ForwardModel
+from ..model.forward import ForwardModel
+from ..model.frame import FrameModel
 from ..operators import Camera
-from ..runtime import parallel_map
 from .luminance import Luminance, filled
 from .registration import Registration, distinctness, register, with_exposures
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime import inlined
-from .lanes import COMPLEX_LANES as LANES
-from .lanes import load, store
+from .._runtime.compilation import inlined
+from .._runtime.lanes import COMPLEX_LANES as LANES
+from .._runtime.lanes import load, store
 
 RADICES = (4, 2, 3, 5)
 SINE_THIRD = np.sin(2 * np.pi / 3)

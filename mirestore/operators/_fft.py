@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime import compiled, inlined
+from .._runtime.compilation import compiled, inlined
+from .._runtime.lanes import COMPLEX_LANES as LANES
+from .._runtime.lanes import conjugate, load, store, transpose
 from ._butterflies import Plan, transform
-from .lanes import COMPLEX_LANES as LANES
-from .lanes import conjugate, load, store, transpose
 
 
 class Layout(NamedTuple):

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime import compiled, inlined
-from .lanes import REAL_LANES, Lanes, delayed, leading, load, run_length, store
+from .._runtime.compilation import compiled, inlined
+from .._runtime.lanes import REAL_LANES, Lanes, delayed, leading, load, run_length, store
 
 HALF, THREE_QUARTERS, ONE, TWO = np.float32(0.5), np.float32(0.75), np.float32(1), np.float32(2)
 SHORTEST_RUN = 2

@@ -10,7 +10,7 @@ from threading import Lock
 
 import numpy as np
 
-from .. import memory
+from .._runtime import memory
 from . import _fft
 from ._butterflies import plan
 from .tiling import Tiling

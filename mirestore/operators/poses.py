@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..runtime import compiled
+from .._runtime.compilation import compiled
 from .base import LinearOperator
 
 CUBIC_REACH = 2  # pixels that a pose touches on either side of its position

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .. import memory
+from .._runtime import memory
 from . import _warp
 from .base import LinearOperator
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..model import ForwardModel
+from ..model.forward import ForwardModel
 from .figures import show_kernels
 
 DOTS_PER_INCH = 100

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..burst import Burst
 from ..io import develop
-from ..model import ForwardModel
+from ..model.forward import ForwardModel
 from ..operators.warp import project, project_grid, rescaling
 
 COVERAGE_SIDE = 800  # a longer map is sampled more coarsely, since no figure could show it

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ..evaluation.compare import Score
-from ..model import ForwardModel
+from ..model.forward import ForwardModel
 from .diagnostics import coverage, displacements, kernel_grid, shares
 
 WIDTH = 10  # inches

@@ -13,13 +13,13 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from .. import __version__
-from ..atomic import whole_file
+from .._runtime.atomic import whole_file
 from ..burst import Burst
 from ..evaluation.baselines import enlarged
 from ..evaluation.compare import Comparison
 from ..evaluation.summary import Table, comparison_table
 from ..io import check_not_input
-from ..model import ForwardModel
+from ..model.forward import ForwardModel
 from . import figures
 from .diagnostics import blur_lengths, displacements, for_display, shares
 

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from .. import __version__
-from ..atomic import whole_file
+from .._runtime.atomic import whole_file
 from ..burst import Burst
 from ..errors import InputError
 from ..io import load
 from ..io.listing import visible_entries
-from ..model import ForwardModel
+from ..model.forward import ForwardModel
 from ..pipeline import fit
 
 READING_OPTIONS = ("cfa", "valid", "levels", "encoding")

@@ -13,9 +13,9 @@ from torch.utils.data import Dataset
 from ..burst import Burst
 from ..errors import InputError
 from ..loss import HELD_OUT_SHARE
-from ..model import ForwardModel
+from ..model.forward import ForwardModel
+from ..model.response import channels_first
 from ..operators.warp import project, rescaling
-from ..response import channels_first
 from .cache import FittedBursts
 from .targets import Targets, targets_of
 

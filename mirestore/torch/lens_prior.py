@@ -18,9 +18,9 @@ from torch import Tensor, nn
 
 from ..burst import Burst
 from ..errors import InputError
-from ..model import ForwardModel
+from ..model.forward import ForwardModel
+from ..model.response import channels_first
 from ..pipeline import restore
-from ..response import channels_first
 
 # Lengths and frequencies are for scales 1 and 2. At higher ones they keep their size in input pixels.
 PATCH = 48  # output pixels across one periodogram

@@ -7,11 +7,11 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from ..errors import InputError
-from ..imaging import PREFILTER_REACH
 from ..loss import Norm, power_of
+from ..model.imaging import PREFILTER_REACH
+from ..model.response import SRGB_KNEE, SRGB_OFFSET, SRGB_POWER, SRGB_TOE_SLOPE
 from ..operators.fft import frequencies
 from ..operators.warp import SPLINE_REACH, spline_prefilter
-from ..response import SRGB_KNEE, SRGB_OFFSET, SRGB_POWER, SRGB_TOE_SLOPE
 from .lens import FixedLens
 from .targets import Targets
 

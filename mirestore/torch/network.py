@@ -10,11 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..atomic import whole_file
+from .._runtime.atomic import whole_file
 from ..errors import InputError
 from ..io import load
+from ..model.response import channels_last
 from ..pipeline import fit
-from ..response import channels_last
 from .dataset import network_inputs
 
 # How fast a frame's weight falls with the squared distance, in input pixels, to its nearest sample. One merge keeps

@@ -11,9 +11,9 @@ from torch.nn.functional import pad
 
 from ..burst import Burst
 from ..errors import InputError
-from ..imaging import Imaging
 from ..loss import HeldOutFrame, frames_of, split
-from ..model import ForwardModel
+from ..model.forward import ForwardModel
+from ..model.imaging import Imaging
 from ..operators import PoseBasis
 from ..operators.poses import CUBIC_REACH
 from ..operators.sensor import block_centre

@@ -1,0 +1,1 @@
+"""Checks and parsing of what users give: frames, colour patterns and options."""

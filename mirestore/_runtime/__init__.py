@@ -1,0 +1,1 @@
+"""How work runs: threads, compilation, memory, vector types, progress, and files written whole."""

@@ -1,0 +1,1 @@
+"""Noise, response, lens and defects, and the choice among models."""

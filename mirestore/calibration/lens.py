@@ -1,0 +1,66 @@
+"""The lens kernel K of one burst: a square pixel, and a Gaussian from how soft the scene comes out without one.
+
+No held-out frame can tell K from a softer scene, so this rests on a prior: sharp photographs have much the same
+spectrum, and some edges that are steps. It errs on the narrow side, since a lens that is too wide rings,
+and one too narrow only leaves the picture soft.
+"""
+
+import numpy as np
+from scipy.signal import convolve2d
+
+from ..model.forward import ForwardModel
+from ..motion.sharpness import edge_variances, spectral_variances
+
+SOFTNESS = 0.23  # variance in output pixels that is left to the scene and the prior
+MOSAIC_SOFTNESS = 0.12  # the same for mosaics, in input pixels, since demosaicking leaves the most
+UNDERSTATEMENT = 1.6  # how much wider than its sharpest edges a blur may be: the prior steepens them
+SLIGHT_SHAKE = 0.5  # input pixels
+FEWEST_VIEWS = 3
+WIDEST = 0.7  # standard deviation in input pixels
+NARROWEST_IN_MOSAICS = 0.02  # times the scale, in input pixels; a smaller variance may be demosaicking's own
+NARROWEST_VARIANCE = 0.15  # in output pixels; sharp scenes differ among themselves by as much
+
+
+def estimate_lens(scenes: list[np.ndarray], model: ForwardModel) -> np.ndarray:
+    """K in output pixels, from (channels, rows, columns) light that was restored with no lens.
+
+    At scale 1 there is none: the result is as sharp as the camera's still frames are. Shake kernels take in the
+    blur that frames have in common, but for the square pixel that D was when they were fitted, at scale 2.
+    """
+    scale = model.scale
+    if scale == 1 or np.median(model.shake_extents[model.used]) > SLIGHT_SHAKE:
+        return square_pixel(scale)
+    pictures, covariance = [scene.mean(axis=0) for scene in scenes], np.zeros((2, 2))
+    # With hardly any shift between frames, the softness is that of interpolation.
+    views = len(np.unique(model.motion[model.used, :2, 2].round(1), axis=0))
+    if views >= FEWEST_VIEWS and (edges := edge_variances(pictures, scale)) is not None:
+        softness = SOFTNESS if model.cfa is None else MOSAIC_SOFTNESS * scale**2
+        variances = spectral_variances(pictures, scale) - softness
+        # A smooth texture has a steep spectrum of its own, but then its edges are sharp.
+        variances *= np.clip(UNDERSTATEMENT * edges.mean() / max(variances.mean(), 1e-9), 0, 1)
+        down, falling, across, rising = variances
+        mean, stretch, shear = (down + falling + across + rising) / 4, (down - across) / 2, (falling - rising) / 2
+        covariance = np.array([[mean + stretch, shear], [shear, mean - stretch]])
+    values, axes = np.linalg.eigh(covariance)
+    # Processed frames have the whole pixel for an aperture. A photosite's may be smaller, and is left to the Gaussian.
+    aperture = square_pixel(scale if model.cfa is None else 1)
+    values *= model.cfa is None or values.mean() > NARROWEST_IN_MOSAICS * scale**3
+    aperture_variance = aperture.sum(axis=0) @ (np.arange(len(aperture)) - len(aperture) // 2) ** 2
+    values = values.clip(None, (WIDEST * scale) ** 2) - aperture_variance
+    return convolve2d(aperture, gaussian_kernel((axes * np.where(values < NARROWEST_VARIANCE, 0, values)) @ axes.T))
+
+
+def square_pixel(scale: int) -> np.ndarray:
+    """The kernel that makes D the mean over a whole input pixel. At ×3 and ×4 a Gaussian in its place loses 3 dB."""
+    taps = np.ones(scale) if scale % 2 else np.resize([1.0, 0.0], scale - 1)
+    return np.outer(taps, taps) / taps.sum() ** 2
+
+
+def gaussian_kernel(covariance: np.ndarray) -> np.ndarray:
+    """A sampled Gaussian with sum 1. It is widened below half a pixel, where sampling would lose its variance."""
+    values, axes = np.linalg.eigh(covariance)
+    radius = int(np.ceil(3 * np.sqrt(max(values.max(), 0))))
+    values = np.maximum(values, 0.08 + 0.68 * values.clip(0))
+    offsets = np.moveaxis(np.indices((2 * radius + 1,) * 2) - radius, 0, 2) @ axes
+    kernel = np.exp(-0.5 * (offsets**2 / values).sum(axis=2))
+    return kernel / kernel.sum()

@@ -1,0 +1,147 @@
+"""The operator H: a forward model's factors, put together over a region of the scene.
+
+Poses are taken about the reference's axes, so the blur comes before the warp: H = g M D T K Σ w P. All frames then
+share the scene's FFT, and only a frame's own samples are interpolated, which at scale s is s² times fewer.
+"""
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.signal import convolve2d
+
+from .._runtime import memory
+from ..operators import Cells, FilterFlow, PoseBasis, Sensor, Shake, fft
+from ..operators.poses import CUBIC_REACH
+from ..operators.sensor import block_centre, colour_indices
+from ..operators.warp import SPLINE_REACH, project, rescaling, spline_prefilter
+from .parameters import Parameters
+
+KERNEL_DRIFT = 0.44  # output pixels by which a typical pose may move from one cell to the next
+ROUGHNESS = 3.0  # how much wider rough cells are
+LARGEST_CELL = 300  # longer FFTs leave the cache
+PREFILTER_REACH = 3  # the spline prefilter falls sixfold with each pixel
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """One frame's samples of a region.
+
+    Attributes
+    ----------
+    frame : int
+    rows, columns : slice
+        The part of the frame.
+    sensor : Sensor
+    inside : (h, w) bool ndarray
+        The samples that lie within the region. The others are extrapolated.
+    """
+
+    frame: int
+    rows: slice
+    columns: slice
+    sensor: Sensor
+    inside: np.ndarray
+
+
+class Imaging:
+    """H for several frames: the scene's light over a region and its `margin`, to a list of samples.
+
+    Parameters
+    ----------
+    model : Parameters
+    frames : sequence of int
+    region : (slice, slice), optional
+        In output pixels; it may reach beyond the picture. By default the whole picture, with whole frames.
+
+    Attributes
+    ----------
+    shape : (int, int, int)
+        Channels, rows and columns of the scene.
+    views : list of View
+    blurs : dict
+        The `FilterFlow` of each distinct shake, with the indices of its views. Still frames share one.
+    """
+
+    def __init__(self, model: Parameters, frames: Sequence[int], region: tuple[slice, slice] | None = None) -> None:
+        self.model, self.region = model, region or (slice(0, model.output_size[0]), slice(0, model.output_size[1]))
+        self._corner = np.array([part.start for part in self.region]) - SPLINE_REACH
+        rows, columns = (part.stop - part.start + 2 * SPLINE_REACH for part in self.region)
+        shakes = [model.frames[index].shake for index in frames]
+        corners = self._corner + np.array([[0, 0], [0, columns], [rows, 0], [rows, columns]])
+        self._radius = int(np.ceil(max(shake.reach(model.jacobians(corners)) for shake in shakes))) + CUBIC_REACH
+
+        block, offset = block_centre(model.scale)
+        self._optics = convolve2d(model.lens, block)
+        margin = max(self._radius - 1, PREFILTER_REACH) + max(self._optics.shape) // 2
+        self.margin, self.shape = margin + SPLINE_REACH, (model.channels, rows + 2 * margin, columns + 2 * margin)
+        to_light = rescaling(1, offset - self._corner) @ model.to_output()
+        self.views = [_view(model, index, to_light, (rows, columns), whole=region is None) for index in frames]
+        self._spacing = _cell_spacing(model, shakes, corners, margin)
+        self._lay_out_blurs((rows, columns), margin)
+
+    def rough(self, views: Sequence[int]) -> "Imaging":
+        """A quicker operator on the same scene: of some of the views, and with wider cells."""
+        other = copy(self)
+        other.views, other._spacing = [self.views[index] for index in views], ROUGHNESS * self._spacing
+        other._lay_out_blurs(self.cells.target.shape, self.cells.margin)
+        return other
+
+    def _lay_out_blurs(self, shape: tuple[int, int], margin: int) -> None:
+        self.cells = Cells(shape, margin, min(self._spacing, max(LARGEST_CELL, 6 * margin)))
+        tile, jacobians = self.cells.tile_shape, self.model.jacobians(self.cells.centres + self._corner)
+        self.prefilter = spline_prefilter(*fft.frequencies(tile)).astype(np.float32)
+        common = fft.kernel_spectra(self._optics.astype(np.float32), tile) * self.prefilter
+        shakes = [self.model.frames[view.frame].shake for view in self.views]
+        self.blurs: dict[FilterFlow, list[int]] = {}
+        if still := [index for index, shake in enumerate(shakes) if shake.still]:
+            self.blurs[FilterFlow(self.cells, np.repeat(common[None], len(jacobians), axis=0))] = still
+        for index, shake in enumerate(shakes):
+            if not shake.still:
+                kernels = PoseBasis(shake.poses, jacobians, self._radius)(shake.weights.astype(np.float32))
+                transfer = fft.kernel_spectra(kernels, tile)
+                transfer *= common
+                self.blurs[FilterFlow(self.cells, transfer)] = [index]
+
+    def __call__(self, scene: np.ndarray, out: Sequence[np.ndarray] | None = None) -> list[np.ndarray]:
+        spectra = self.cells.analyse(scene)
+        samples: dict[int, np.ndarray] = {}
+        for blur, members in self.blurs.items():
+            light = blur.from_spectra(spectra)
+            for index in members:
+                samples[index] = self.views[index].sensor(light, None if out is None else out[index])
+        return [samples[index] for index in range(len(self.views))]
+
+    def adjoint(self, samples: Sequence[np.ndarray]) -> np.ndarray:
+        """The counterpart of a call. Unless they are mosaics, the samples may have any number of channels."""
+        spectra, channels = None, len(samples[0]) if self.model.cfa is None else self.shape[0]
+        for blur, members in self.blurs.items():
+            light = memory.zeros((channels, *self.cells.target.shape), samples[0].dtype)
+            for index in members:
+                self.views[index].sensor.adjoint(samples[index], light)
+            spectra = blur.adjoint_spectra(light, spectra)
+        assert spectra is not None
+        return self.cells.synthesise(spectra)
+
+
+def _cell_spacing(model: Parameters, shakes: Sequence[Shake], corners: np.ndarray, margin: int) -> float:
+    """As wide as the kernels' drift allows, but not so narrow that the margins take all the time."""
+    here, further = model.jacobians(corners), model.jacobians(corners + np.sqrt(0.5))
+    drift = max(np.sqrt(np.max(((further - here) @ shake.poses.T) ** 2 @ shake.weights * 2)) for shake in shakes)
+    return max(1.5 * margin, KERNEL_DRIFT / max(drift, 1e-9))
+
+
+def _view(model: Parameters, index: int, to_light: np.ndarray, shape: tuple[int, int], whole: bool) -> View:
+    frame = model.frames[index]
+    first, last = np.zeros(2, int), np.array(model.size)
+    if not whole:
+        outline = project(np.linalg.inv(to_light @ frame.motion), np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * shape)
+        slack = 0 if frame.flow is None else np.abs(frame.flow.values).max()
+        first = np.clip(np.floor(outline.min(axis=0) - slack), 0, last - 1).astype(int)
+        last = np.clip(np.ceil(outline.max(axis=0) + slack), first + 1, last).astype(int)
+    rows, columns = (slice(int(start), int(stop)) for start, stop in zip(first, last, strict=True))
+    positions = frame.positions(rescaling(1, first), (rows.stop - rows.start, columns.stop - columns.start), to_light)
+    inside = (positions.min(axis=0) >= 1) & (positions[0] <= shape[0] - 2) & (positions[1] <= shape[1] - 2)
+    colours = None if model.cfa is None else colour_indices(model.cfa, rows, columns)
+    return View(index, rows, columns, Sensor(shape, positions, colours, float(frame.gain)), inside)

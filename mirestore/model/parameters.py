@@ -1,0 +1,184 @@
+"""The numbers that make up a forward model, and the geometry that follows from them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from .._input.mosaic import shift_pattern
+from ..burst import Burst, Encoding
+from ..errors import InputError
+from ..operators import Camera, Shake
+from ..operators.warp import rescaling
+from .frame import FrameModel
+from .response import Response
+
+
+class Iteration(NamedTuple):
+    """One round of the blind solver's updates."""
+
+    pixel: float  # the width of this level's pixels, in input pixels
+    cost: float  # the paper's cost for each observed value; comparable within a level
+    change: float  # how much of the kernels' energy moved
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Parameters:
+    """How a camera turned one scene into each frame of a burst.
+
+    Attributes
+    ----------
+    size : (int, int)
+        Rows and columns of a frame.
+    channels : int
+        Of the scene; 3 for mosaics.
+    frames : tuple of FrameModel
+    camera : Camera
+        The geometry that turns poses into shifts.
+    scale : int
+        Output pixels across one input pixel.
+    reference : int or None
+        The frame whose grid and exposure the scene has; None if `select` left it out.
+    response : Response
+        The encoding and range of the frames' values.
+    cfa : ndarray or None
+        One period of the colour filter, as in `Burst`.
+    lens : ndarray
+        The kernel K in output pixels: odd-sized, non-negative, with sum 1.
+    brightness : float
+        The scene's typical light, which sets the scale of the prior.
+    smoothing : float
+        The weight of the prior in the non-blind step.
+    history : tuple of Iteration
+        How the blind solver converged.
+    aliasing : float
+        At scale 1, the variance that resampling adds for each unit of a frame's finest detail.
+    """
+
+    size: tuple[int, int]
+    channels: int
+    frames: tuple[FrameModel, ...]
+    camera: Camera
+    scale: int = 1
+    reference: int | None = 0
+    response: Response = field(default_factory=Response)
+    cfa: np.ndarray | None = None
+    lens: np.ndarray = field(default_factory=lambda: np.ones((1, 1)))
+    brightness: float = 0.2
+    smoothing: float = 1.0
+    history: tuple[Iteration, ...] = ()
+    aliasing: float = 0.0
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+    def __repr__(self) -> str:
+        return f"<ForwardModel of {len(self)} {self.encoding} frames of {self.size[0]}×{self.size[1]}, ×{self.scale}>"
+
+    @property
+    def output_size(self) -> tuple[int, int]:
+        return self.size[0] * self.scale, self.size[1] * self.scale
+
+    @property
+    def encoding(self) -> Encoding:
+        return self.response.encoding
+
+    @property
+    def motion(self) -> np.ndarray:
+        """(frames, 3, 3) homographies from each frame's (row, column) to the reference's, in input pixels."""
+        return np.array([frame.motion for frame in self.frames])
+
+    @property
+    def noise(self) -> np.ndarray:
+        """Each frame's typical standard deviation, in the result's units."""
+        return np.array([frame.noise for frame in self.frames])
+
+    @property
+    def gain(self) -> np.ndarray:
+        """Each frame's exposure relative to the reference's."""
+        return np.array([frame.gain for frame in self.frames])
+
+    @property
+    def valid(self) -> list[np.ndarray]:
+        """For each frame, a boolean mask of the pixels that the model explains."""
+        return [frame.validity(slice(0, self.size[0]), slice(0, self.size[1])) for frame in self.frames]
+
+    @property
+    def used(self) -> list[int]:
+        """The frames that were not left out."""
+        return [index for index, frame in enumerate(self.frames) if frame.used]
+
+    @property
+    def corners(self) -> np.ndarray:
+        """The (4, 2) corners of a frame, where poses shift it most."""
+        return np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * self.size
+
+    @property
+    def reach(self) -> float:
+        """The largest shift of any pose from its frame's mean, along rows or columns, in output pixels."""
+        corners = self.scale * self.camera.jacobians(self.corners)
+        return max(frame.shake.reach(corners) for frame in self.frames)
+
+    @property
+    def shake_extents(self) -> np.ndarray:
+        """Each frame's root-mean-square shift within its exposure, over the picture, in input pixels."""
+        lever = np.array([1, 1, np.hypot(*self.size) / np.sqrt(12)])
+        shakes = (frame.shake for frame in self.frames)
+        return np.sqrt([shake.weights @ ((shake.poses * lever) ** 2).sum(axis=1) for shake in shakes])
+
+    def jacobians(self, points: np.ndarray) -> np.ndarray:
+        """`Camera.jacobians` with the (n, 2) points, and the shifts, in output pixels."""
+        return self.scale * self.camera.jacobians((np.asarray(points) + 0.5) / self.scale - 0.5)
+
+    def kernel(self, frame: int, at: tuple[float, float] | None = None) -> np.ndarray:
+        """A frame's shake kernel at the output pixel (row, column), by default the centre.
+
+        It is in output pixels, odd-sized and centred, without the lens. Poses between pixels are shared linearly,
+        which keeps it non-negative and a little wider than the kernel that `predict` applies.
+        """
+        shake = self.frames[frame].shake
+        point = (np.array(self.output_size) - 1) / 2 if at is None else np.array(at)
+        shifts = self.jacobians(point[None])[0] @ shake.poses.T
+        radius = int(np.ceil(np.abs(shifts).max()))
+        down, across = (1 - np.abs(np.arange(-radius, radius + 1)[:, None] - shifts[:, None])).clip(0)
+        return (down * shake.weights) @ across.T
+
+    def select(self, frames: Sequence[int]) -> Self:
+        """The model of some of the frames. The scene stays on the reference's grid, chosen or not."""
+        chosen = [range(len(self))[index] for index in frames]
+        reference = chosen.index(self.reference) if self.reference in chosen else None
+        return replace(self, frames=tuple(self.frames[index] for index in chosen), reference=reference)
+
+    def at_rest(self) -> Self:
+        """The same model with no shake in any frame."""
+        return replace(self, frames=tuple(replace(frame, shake=Shake()) for frame in self.frames))
+
+    def window(self, rows: slice, columns: slice) -> Self:
+        """The model of every frame cropped to `[rows, columns]`, in input pixels."""
+        (top, bottom, row_step), (left, right, column_step) = rows.indices(self.size[0]), columns.indices(self.size[1])
+        if top >= bottom or left >= right or (row_step, column_step) != (1, 1):
+            raise InputError(f"the window {rows}, {columns} is empty or has a step")
+        return replace(
+            self,
+            size=(bottom - top, right - left),
+            frames=tuple(frame.window(slice(top, bottom), slice(left, right)) for frame in self.frames),
+            camera=replace(self.camera, centre=(self.camera.centre[0] - top, self.camera.centre[1] - left)),
+            cfa=None if self.cfa is None else shift_pattern(self.cfa, top, left),
+        )
+
+    def to_output(self) -> np.ndarray:
+        """The homography from the reference's pixels to output pixels."""
+        return rescaling(self.scale)
+
+    def check(self, burst: Burst) -> None:
+        """Raise `InputError` unless the burst has the frames that this model describes."""
+
+        def describe(count: int, size: tuple[int, int], channels: int, cfa: np.ndarray | None) -> str:
+            kind = f"{channels} channel(s)" if cfa is None else f"the colour filter {cfa.tolist()}"
+            return f"{count} frame(s) of {size[0]}×{size[1]} with {kind}"
+
+        fitted = describe(len(self), self.size, self.channels, self.cfa)
+        given = describe(len(burst), burst.size, burst.channels, burst.cfa)
+        if fitted != given:
+            raise InputError(f"the model is of {fitted}, but the burst has {given}")

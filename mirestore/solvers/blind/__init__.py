@@ -1,0 +1,1 @@
+"""The blind half: each frame's shake and motion, by the empirical Bayes of Zhang and Carin."""

@@ -1,0 +1,82 @@
+"""Numba kernels of the w step: its Hessian, and a quadratic program on the simplex."""
+
+import numpy as np
+
+from ..._runtime.compilation import compiled
+
+
+@compiled
+def pose_gram(nodes: np.ndarray, jacobians: np.ndarray, correlations: np.ndarray) -> np.ndarray:
+    """Σ over patches of Bᵀ R B, from each patch's autocorrelation R and its shift for one lattice step.
+
+    Shifts are linear in the pose, so an entry depends only on the difference of two nodes, and most repeat.
+    """
+    count, radius = len(nodes), correlations.shape[1] // 2
+    spans = np.array([nodes[:, axis].max() - nodes[:, axis].min() for axis in range(3)])
+    sides = 2 * spans + 1
+    keys = (nodes[:, 0] * sides[1] + nodes[:, 1]) * sides[2] + nodes[:, 2]
+    known = np.full(sides.prod() // 2 + 1, np.nan, np.float32)
+    gram = np.empty((count, count), np.float32)
+    for i in range(count):
+        for j in range(count):
+            key = np.uint64(abs(keys[i] - keys[j]))
+            if np.isnan(known[key]):
+                a, b, c = nodes[i, 0] - nodes[j, 0], nodes[i, 1] - nodes[j, 1], nodes[i, 2] - nodes[j, 2]
+                total = 0.0
+                for patch in range(len(jacobians)):
+                    row = radius + jacobians[patch, 0, 0] * a + jacobians[patch, 0, 1] * b + jacobians[patch, 0, 2] * c
+                    col = radius + jacobians[patch, 1, 0] * a + jacobians[patch, 1, 1] * b + jacobians[patch, 1, 2] * c
+                    if 0 <= row < 2 * radius and 0 <= col < 2 * radius:
+                        top, left = np.uint32(row), np.uint32(col)
+                        down, across, near = row - top, col - left, correlations[patch]
+                        upper = near[top, left] + across * (near[top, left + 1] - near[top, left])
+                        lower = near[top + 1, left] + across * (near[top + 1, left + 1] - near[top + 1, left])
+                        total += upper + down * (lower - upper)
+                known[key] = total
+            gram[i, j] = known[key]
+    return gram
+
+
+@compiled
+def project_on_simplex(point: np.ndarray) -> np.ndarray:
+    """The nearest non-negative vector with sum 1, by Michelot's method."""
+    level, count = (point.sum() - 1) / len(point), len(point)
+    while True:
+        total, above = 0.0, 0
+        for value in point:
+            total += value * (value > level)
+            above += value > level
+        if above >= count or above == 0:
+            return np.maximum(point - level, 0.0)
+        level, count = (total - 1) / above, above
+
+
+@compiled
+def minimise_on_simplex(gram: np.ndarray, slope: np.ndarray, start: np.ndarray, iterations: int) -> np.ndarray:
+    """Lower ½ dᵀ gram d + slopeᵀ d over w = start + d on the simplex: FISTA with backtracking and restarts."""
+    weights, gradient = start.copy(), slope.copy()
+    ahead, ahead_gradient = weights.copy(), gradient.copy()
+    curvature, age = max(np.float64(gram[0, 0]), 1e-30), 0
+    product = np.empty(len(start), np.float32)
+    for _ in range(iterations):
+        trial = project_on_simplex(ahead - ahead_gradient / curvature)
+        product[:] = 0
+        for i in range(len(trial)):
+            change = np.float32(trial[i] - weights[i])
+            if change != 0:
+                for j in range(len(trial)):
+                    product[j] += change * gram[i, j]
+        trial_gradient, step = gradient + product, trial - ahead
+        length = (step * step).sum()
+        if length < 1e-16:
+            break
+        bend = (step * (trial_gradient - ahead_gradient)).sum() / length
+        if bend > curvature:
+            curvature = 1.5 * bend
+            continue
+        age = 0 if (step * (trial - weights)).sum() < 0 else age + 1
+        momentum = age / (age + 3)
+        ahead = trial + momentum * (trial - weights)
+        ahead_gradient = trial_gradient + momentum * product
+        weights, gradient, curvature = trial, trial_gradient, 0.95 * curvature
+    return weights

@@ -1,0 +1,96 @@
+"""The candidate poses: the few nodes of a regular lattice that lie near the camera's path."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import cv2
+import numpy as np
+from scipy import ndimage
+
+from ...operators import Shake
+
+FAINT = 0.05  # weights below this share of the peak are noise
+SPECK = 0.03  # so is a detached piece of the path with less of the exposure than this
+STRAY = 4.0  # and a pose further than this many standard deviations from the mean
+SHORT_PATH = 6.0  # nodes of standard deviation; the fast stretches of a longer path are faint by nature
+PATH_BLUR = 1.0  # nodes over which the path's roll is averaged
+_BITS = 20
+_NEIGHBOURS = np.array(list(product((-1, 0, 1), repeat=3)))
+_CORNERS = np.array(list(product((0, 1), repeat=3)))
+
+
+@dataclass(frozen=True, eq=False)
+class Support:
+    """Weights on (n, 3) integer `nodes` of a lattice whose `spacing` is (pitch, yaw, roll)."""
+
+    nodes: np.ndarray
+    weights: np.ndarray
+    spacing: np.ndarray
+
+    @classmethod
+    def of(cls, shake: Shake, spacing: np.ndarray) -> "Support":
+        """A shake shared out over the nearest nodes."""
+        exact = shake.poses[:, None] / spacing
+        nodes = np.floor(exact).astype(np.int64) + _CORNERS
+        shares = (1 - np.abs(nodes - exact)).prod(axis=2) * shake.weights[:, None]
+        return cls(*_merged(nodes.reshape(-1, 3), shares.ravel()), spacing).keeping_positive()
+
+    @property
+    def poses(self) -> np.ndarray:
+        return self.nodes * self.spacing
+
+    def shake(self) -> Shake:
+        return Shake(self.poses, self.weights)
+
+    def keeping(self, chosen: np.ndarray) -> "Support":
+        return Support(self.nodes[chosen], self.weights[chosen] / self.weights[chosen].sum(), self.spacing)
+
+    def keeping_positive(self) -> "Support":
+        return self.keeping(self.weights > 1e-7)
+
+    def grown(self, jacobians: np.ndarray, reach: float, roll: bool) -> "Support":
+        """With every neighbouring node added at weight 0, but for those that shift a point by over `reach`."""
+        around = (self.nodes[:, None] + _NEIGHBOURS * [1, 1, roll]).reshape(-1, 3)
+        nodes, weights = _merged(np.vstack([self.nodes, around]), np.r_[self.weights, np.zeros(len(around))])
+        fits = np.abs(jacobians @ (nodes * self.spacing).T).max(axis=(0, 1)) <= reach
+        return Support(nodes, weights, self.spacing).keeping(fits | (weights > 0))
+
+    def stray_rolls(self) -> np.ndarray:
+        """How many steps each node's roll is from that of the path where it has about the same pitch and yaw."""
+        pixels, rolls = self._pixels(), self.nodes[:, 2]
+        mass, moment = (
+            cv2.GaussianBlur(self._kernel(values), (0, 0), PATH_BLUR, borderType=cv2.BORDER_CONSTANT)[pixels]
+            for values in (self.weights, self.weights * rolls)
+        )
+        return np.abs(rolls - moment / mass.clip(1e-30))
+
+    def _pixels(self) -> tuple:
+        return tuple((self.nodes[:, :2] - self.nodes[:, :2].min(axis=0)).T)
+
+    def _kernel(self, values: np.ndarray) -> np.ndarray:
+        """A value of each node, summed over roll."""
+        kernel = np.zeros(np.ptp(self.nodes[:, :2], axis=0) + 1)
+        np.add.at(kernel, self._pixels(), values)
+        return kernel
+
+    def cleaned(self) -> "Support":
+        """Without faint weights and specks, as judged from the kernel at the picture's centre."""
+        pixels, kernel = self._pixels(), self._kernel(self.weights)
+        offsets = np.abs(self.nodes - self.weights @ self.nodes)
+        deviations = np.sqrt(self.weights @ offsets**2)
+        severity = min(1, SHORT_PATH / (np.hypot(*deviations[:2]) + 1e-9)) ** 1.5
+        ridge = ndimage.maximum_filter(kernel, 3)
+        kernel[ridge < severity * FAINT * kernel.max()] = 0
+        kernel[kernel < FAINT * ridge] = 0
+        pieces, _ = ndimage.label(ndimage.maximum_filter(kernel, 2) > 0, np.ones((3, 3)))
+        shares = np.bincount(pieces.ravel(), kernel.ravel())
+        near = (offsets <= 1 + STRAY * deviations).all(axis=1)
+        chosen = near & (kernel[pixels] > 0) & (shares[pieces[pixels]] >= min(severity * SPECK, shares.max()))
+        return self.keeping(chosen) if chosen.any() else self
+
+
+def _merged(nodes: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Distinct nodes, each with the sum of its weights."""
+    keys = nodes @ (1 << _BITS * np.arange(3))
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    return nodes[first], np.bincount(inverse, weights)

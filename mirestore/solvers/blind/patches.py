@@ -1,0 +1,201 @@
+"""One level of the blind problem: a few textured patches, each small enough to have one kernel a frame.
+
+The blur is a few hundred numbers a frame, so a fixed budget of patches finds it however large the picture is.
+Every patch has a latent image of its own, with a margin; all are tied to each frame's one pose distribution.
+"""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy.signal import convolve2d
+
+from ..._runtime.threads import parallel_map
+from ...model.forward import ForwardModel
+from ...model.frame import FrameModel
+from ...motion.luminance import Luminance, filled
+from ...motion.texture import textured_squares
+from ...operators import Differences, PoseBasis, Warp, fft
+from ...operators.poses import CUBIC_REACH
+from ...operators.sensor import block_centre
+from ...operators.warp import project, rescaling, spline_prefilter
+
+FULL_BUDGET_FRAMES = 4  # more frames say more of each pixel, and make do with fewer pixels
+FEWEST_PATCHES = 8
+SMALLEST_PATCH = 48
+LARGEST_PATCH = 112  # latent pixels, unless long kernels need more
+PATCH_PER_RADIUS = 2.5  # in a smaller patch, most samples would depend on the unobserved margin
+ROLL_SMEAR = 0.35  # latent pixels by which a typical pose may move across a patch
+GROWTH, HEADROOM = 1.15, 2.5  # a kernel may outgrow the last level's by this factor and this many pixels
+SLACK = 1  # latent pixels by which a sample may lie outside its patch
+CLIPPED_SHARE = 0.2  # of a reduced pixel, above which it is left out
+LEAST_UNCLIPPED = 0.3  # where less than this is left, as on white paper, clipped light is better than none
+LEAST_COVERAGE = 0.15  # a frame that sees less of a patch is left out of it
+
+
+@dataclass(eq=False)
+class Observation:
+    """One frame's view of all patches.
+
+    Attributes
+    ----------
+    values, known : (patches, n, n) float32 ndarray
+        Light at the reference's exposure, and 1 where it counts.
+    grids : (patches, 3, 3) ndarray
+        The maps from those samples to the frame's pixels.
+    warp : Warp
+        From the latent images to the samples.
+    counts : (patches,) ndarray
+        The number n of observed differences.
+    """
+
+    values: np.ndarray
+    known: np.ndarray
+    grids: np.ndarray
+    warp: Warp
+    counts: np.ndarray
+
+    @property
+    def coverage(self) -> np.ndarray:
+        """The share of each patch that the frame sees."""
+        return self.counts / (2 * self.known[0].size)
+
+
+class Patches:
+    """The data and the operators of one level.
+
+    Parameters
+    ----------
+    pixel : float
+        The width of a latent pixel in input pixels. At ½ the frames are predicted through the sampling operator.
+
+    Attributes
+    ----------
+    radius : int
+        Of the kernels, in latent pixels.
+    jacobians : (patches, 2, 3) ndarray
+        From a pose to its shift in latent pixels.
+    inside : tuple
+        The index of the part of each latent image that is observed.
+    column_power : ndarray
+        The spectrum whose mean, weighted by a kernel's own, is ‖h‖²: the energy of a latent difference's footprint.
+    """
+
+    def __init__(
+        self, luminance: Luminance, model: ForwardModel, pixel: float, budget: float, guide: Luminance
+    ) -> None:
+        self.zoom = max(1, round(1 / pixel))
+        self.frames = model.used
+        optics, offset = _optics(luminance, model, pixel)
+        self.length, self.radius, side = _dimensions(model, pixel, self.zoom, len(optics) // 2)
+        self.step = luminance.achievable_step(pixel * self.zoom, self.length)
+        self.pixel, self.shape = self.step / self.zoom, (side, side)
+        border = (side - self.length * self.zoom) // 2
+        self.inside: tuple = (..., *[slice(border, border + self.length * self.zoom)] * 2)
+
+        budget *= min(1, np.sqrt(FULL_BUDGET_FRAMES / len(self.frames)))
+        assert model.reference is not None
+        self.reference = self.frames.index(model.reference)
+        corners = textured_squares(guide, model, self.length * self.step, max(FEWEST_PATCHES, budget / side**2))
+        corners = luminance.snapped(corners, self.step)
+        self.centres = corners + (self.length * self.step - 1) / 2
+        self.jacobians = model.camera.jacobians(self.centres) / self.pixel
+        self.corner_jacobians = model.camera.jacobians(model.corners) / self.pixel
+        self.to_latent = np.array(
+            [rescaling(1, (border + offset,) * 2) @ np.linalg.inv(rescaling(self.pixel, at)) for at in corners]
+        )
+
+        rows, columns = fft.frequencies(self.shape)
+        lens = fft.kernel_spectra(optics.astype(np.float32), self.shape)
+        self.common = (lens * spline_prefilter(rows, columns)).astype(np.complex64)
+        self.difference_power = Differences.power(rows, columns).astype(np.float32)
+        # A difference of samples is a sum of `zoom` latent differences, and only one in zoom² is observed.
+        observed_power = Differences.power(self.zoom * rows, self.zoom * columns) * np.abs(lens / self.zoom) ** 2
+        self.column_power = (observed_power / self.difference_power.clip(1e-9)).astype(np.float32)
+        self.column_power[0, 0] = 1
+
+        clear = np.zeros((len(self), *self.shape), bool)
+        clear[:, border - SLACK : self.inside[1].stop + SLACK, border - SLACK : self.inside[1].stop + SLACK] = True
+        if (glare := guide.glare) is not None:
+            clear &= np.array([glare.on_grid(grid, self.shape) for grid in np.linalg.inv(self.to_latent)]) > self.step
+        self.observations = parallel_map(lambda i: self._observe(luminance, model.frames[i], i, clear), self.frames)
+
+    def __len__(self) -> int:
+        return len(self.centres)
+
+    def basis(self, poses: np.ndarray) -> PoseBasis:
+        return PoseBasis(poses, self.jacobians, self.radius)
+
+    def transfer(self, poses: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The spectra of each patch's local kernel."""
+        return fft.kernel_spectra(self.basis(poses)(weights.astype(np.float32)), self.shape)
+
+    def predict(self, observation: Observation, spectra: np.ndarray, transfer: np.ndarray) -> np.ndarray:
+        """H x, from the spectra of the latent images times `common`."""
+        return observation.warp(fft.irfft2(spectra, transfer)[:, None])[:, 0]
+
+    def backproject(self, observation: Observation, samples: np.ndarray, spectra: np.ndarray) -> np.ndarray:
+        """The spectra of the samples laid back on the latent grid, and correlated with what has these `spectra`."""
+        return fft.rfft2(observation.warp.adjoint(samples[:, None])[:, 0], spectra)
+
+    def warp(self, frame: FrameModel, grids: np.ndarray) -> Warp:
+        shape = self.length, self.length
+        pairs = zip(grids, self.to_latent, strict=True)
+        return Warp(self.shape, np.array([frame.positions(grid, shape, to_latent) for grid, to_latent in pairs]))
+
+    def first_guess(self) -> np.ndarray:
+        """The reference's patches, enlarged and padded."""
+        observation = self.observations[self.reference]
+        side, after = self.length * self.zoom, self.shape[0] - self.inside[1].stop
+        images = [
+            cv2.resize(filled(np.where(known > 0, values, np.nan)), (side, side), interpolation=cv2.INTER_CUBIC)
+            for values, known in zip(observation.values, observation.known, strict=True)
+        ]
+        return np.pad(images, [(0, 0), *[(self.inside[1].start, after)] * 2], "edge")
+
+    def _observe(self, luminance: Luminance, frame: FrameModel, index: int, clear: np.ndarray) -> Observation:
+        wanted = project(np.linalg.inv(frame.motion), self.centres) - (self.length * self.step - 1) / 2
+        corners = luminance.snapped(wanted, self.step)
+        squares = np.array([luminance.patch(index, at, self.length, self.step) for at in corners])
+        values, clipped = squares[..., 0], squares[..., 1]
+        grids = np.array([rescaling(self.step, corner) for corner in corners])
+        warp = self.warp(frame, grids)
+        rows, columns = np.moveaxis(np.rint(warp.positions).astype(int).clip(0, self.shape[0] - 1), 1, 0)
+        known = np.isfinite(values) & clear[np.arange(len(self))[:, None, None], rows, columns]
+        if frame.agreement is not None:
+            known &= np.array([frame.agreement.on_grid(grid, values.shape[1:]) for grid in grids]) > 0.5
+        unclipped = known & (clipped < CLIPPED_SHARE)
+        known = unclipped if unclipped.sum() > LEAST_UNCLIPPED * known.sum() else known
+        known[known.sum(axis=(1, 2)) < LEAST_COVERAGE * min(self.length, min(luminance.size) / self.step) ** 2] = False
+        counts = (known[:, 1:] & known[:, :-1]).sum(axis=(1, 2)) + (known[..., 1:] & known[..., :-1]).sum(axis=(1, 2))
+        values = np.where(known, values / np.float32(frame.gain), np.float32(0))
+        return Observation(np.ascontiguousarray(values), np.ascontiguousarray(known, np.float32), grids, warp, counts)
+
+
+def _optics(luminance: Luminance, model: ForwardModel, pixel: float) -> tuple[np.ndarray, float]:
+    """The blur that all frames share at this level, and the offset of `block_centre`."""
+    if pixel > 1:
+        return np.ones((1, 1)), 0
+    if pixel == 1:
+        return luminance.blur.astype(float), 0
+    block, offset = block_centre(2)
+    spread = np.zeros(2 * np.array(luminance.blur.shape) - 1)
+    spread[::2, ::2] = luminance.blur
+    return convolve2d(spread, block), offset
+
+
+def _dimensions(model: ForwardModel, pixel: float, zoom: int, optics_radius: int) -> tuple[int, int, int]:
+    """The kernels' radius, and the sides of a patch in samples and of its latent image."""
+    shakes = [model.frames[index].shake for index in model.used]
+    corners = model.camera.jacobians(model.corners)
+    radius = int(np.ceil(GROWTH * max(shake.reach(corners) for shake in shakes) / pixel + HEADROOM)) + CUBIC_REACH
+    radius = min(radius, int(min(model.size) / pixel / 4) + 2 * CUBIC_REACH)
+    roll = np.sqrt(np.mean([shake.weights @ shake.poses[:, 2] ** 2 for shake in shakes]))
+    wanted = max(np.clip(ROLL_SMEAR / max(roll, 1e-9), SMALLEST_PATCH, LARGEST_PATCH), PATCH_PER_RADIUS * radius)
+    extent = np.array(model.size) / pixel
+    wanted = min(wanted, max(extent.min() / 2, PATCH_PER_RADIUS * radius, 32))
+    # A whole number of patches across the shorter side wastes no margin.
+    wanted = max(16, extent.min() / max(1, round(extent.min() / wanted)))
+    margins = 2 * (radius + optics_radius)
+    side = fft.fast_length(int(np.ceil(wanted)) + margins)
+    return int(min(side - margins, max(wanted, extent.min())) // zoom), radius, side

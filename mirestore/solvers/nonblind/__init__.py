@@ -1,0 +1,1 @@
+"""The non-blind half: the scene from all frames, given the model."""

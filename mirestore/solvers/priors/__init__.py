@@ -1,0 +1,1 @@
+"""Priors of the non-blind step, each a denoiser."""
