@@ -1,5 +1,6 @@
 """Saved models: they restore the same image, and files that cannot be used are refused."""
 
+import zipfile
 from dataclasses import replace
 
 import numpy as np
@@ -61,6 +62,50 @@ def test_a_truncated_file_is_refused(saved, share):
 def test_an_archive_with_wrong_entries_is_refused(saved, changes):
     rewrite(saved, **changes)
     with pytest.raises(InputError, match="is damaged, or is not a saved model"):
+        ForwardModel.load(saved)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("smoothing", np.nan),
+        ("brightness", -1.0),
+        ("aliasing", "much"),
+        ("scale", 0),
+        ("scale", 1.5),
+        ("size", (26, -32)),
+        ("channels", 0),
+        ("frames", 0),
+        ("reference", 5),
+        ("encoding", "log"),
+        ("range", (1.0, 1.0, np.inf)),
+        ("cfa", [[0, 1], [1, 7]]),
+        ("lens", np.ones((2, 2)) / 4),
+        ("lens", np.zeros((3, 3))),
+        ("centre", (np.nan, 0.0)),
+        ("focal_length", 0.0),
+        ("1/motion", np.zeros((3, 3))),
+        ("1/gain", 0.0),
+        ("1/read", -1.0),
+        ("1/weights", [1.0, 1.0, -1.0, 0.0]),
+        ("1/poses", np.full((4, 3), 1e9)),
+        ("1/flow", np.zeros((4, 4, 3), np.float32)),
+        ("1/flow_grid", (0.0, 0.0, 0.0)),
+        ("1/agreement", np.full((7, 8), np.nan, np.float32)),
+        ("1/usable", np.zeros((3, 3), np.uint8)),
+    ],
+)
+def test_impossible_values_are_refused(saved, name, value):
+    rewrite(saved, **{name: value})
+    with pytest.raises(InputError, match=r"model\.npz is damaged: .* is impossible"):
+        ForwardModel.load(saved)
+
+
+def test_an_entry_that_claims_terabytes_is_refused(saved):
+    rewrite(saved, lens=None)
+    with zipfile.ZipFile(saved, "a") as archive, archive.open("lens.npy", "w") as entry:
+        np.lib.format.write_array_header_1_0(entry, {"descr": "<f4", "fortran_order": False, "shape": (2**21,) * 2})
+    with pytest.raises(InputError, match="is damaged"):
         ForwardModel.load(saved)
 
 

@@ -19,6 +19,8 @@ FORMAT_VERSION = 2
 ADDED_SINCE = {1: {"aliasing": np.array(0.0)}}  # the entries that an older version lacks, as it meant them
 FRAME_NUMBERS = ("gain", "shot", "read", "noise", "used")
 FRAME_MAPS = ("flow", "agreement")
+# What reading a broken archive raises. MemoryError comes of an entry whose header claims an absurd size.
+DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, RuntimeError, MemoryError)
 
 
 def save(model: Parameters, path: str | PathLike[str]) -> None:
@@ -54,7 +56,7 @@ def load(path: str | PathLike[str]) -> dict[str, Any]:
                 return _model(ADDED_SINCE.get(version, {}) | dict(archive))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from error
-    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, RuntimeError) as error:
+    except DAMAGE as error:
         raise InputError(f"{path} is damaged, or is not a saved model ({error})") from error
     raise InputError(f"{path} has format version {version}, newer than this mirestore's {FORMAT_VERSION}: upgrade it")
 

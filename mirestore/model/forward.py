@@ -5,7 +5,7 @@ from os import PathLike
 import numpy as np
 
 from ..errors import InputError
-from . import file
+from . import file, validity
 from .imaging import Imaging
 from .parameters import Parameters
 from .response import channels_first, channels_last
@@ -36,4 +36,4 @@ class ForwardModel(Parameters):
     @staticmethod
     def load(path: str | PathLike[str]) -> "ForwardModel":
         """Read a model that `save` wrote."""
-        return ForwardModel(**file.load(path))
+        return validity.checked(ForwardModel(**file.load(path)), path)
