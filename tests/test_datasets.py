@@ -3,6 +3,7 @@
 import pickle
 from fractions import Fraction
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -13,7 +14,7 @@ from scipy import ndimage
 from scipy.io import savemat
 
 from mirestore import InputError
-from mirestore.evaluation import datasets
+from mirestore.evaluation import datasets, protocols
 
 TRUTH = scene((128, 128)).astype(np.float32)
 
@@ -51,6 +52,24 @@ def test_koehler_takes_the_best_view_after_a_shift_and_a_gain(tmp_path):
     assert [len(case.burst) for case in datasets.koehler(tmp_path, frames=2)] == [2]
 
 
+def test_koehler_reads_the_official_stack_and_passes_over_its_missing_view(tmp_path):
+    views = [np.rint(255 * picture).astype(np.uint8) for picture in (scene((128, 128), seed=1), 0 * TRUTH, TRUTH)]
+    Image.fromarray(views[2]).save(tmp_path / "Blurry1_3.png")
+    savemat(tmp_path / "GroundTruth1_3.mat", {"GroundTruth": np.stack(views, axis=3)})
+    (case,) = datasets.koehler(tmp_path)
+    assert case.score(TRUTH)["psnr"] == 100
+    assert case.score(scene((128, 128), seed=2).astype(np.float32))["psnr"] < 25
+
+
+def test_koehler_counts_the_uncovered_strip_as_free_of_error():
+    noisy = TRUTH + np.random.default_rng(0).normal(0, 0.01, TRUTH.shape).astype(np.float32)
+    variance = 0.01**2 + 1 / (12 * 255**2)
+    in_place = -10 * np.log10(variance * (0.299**2 + 0.587**2 + 0.114**2))
+    assert protocols.koehler(noisy, [TRUTH])["psnr"] == pytest.approx(in_place, abs=0.1)
+    moved = protocols.koehler(np.roll(noisy, -32, axis=1), [TRUTH])["psnr"]
+    assert moved == pytest.approx(in_place - 10 * np.log10(96 / 128), abs=0.1)
+
+
 def test_synthetic_burst_is_unpacked_and_scored_with_and_without_a_shift(tmp_path):
     write_planes(tmp_path / "gt/0000/im_rgb.png", 2**14 * TRUTH)
     for index in range(14):
@@ -63,23 +82,45 @@ def test_synthetic_burst_is_unpacked_and_scored_with_and_without_a_shift(tmp_pat
     assert scores["psnr"] > 55 > 35 > scores["PSNR unshifted"]
 
 
-def test_burstsr_reads_black_levels_without_running_its_pickles(tmp_path):
+def test_burstsr_reads_black_levels_and_exposures_without_running_its_pickles(tmp_path):
     class Touching:
         def __reduce__(self):
             return Path.touch, (tmp_path / "touched",)
 
-    planes = {"canon": (5000 * TRUTH, [2048, 2050, 2050, 2046])}
-    planes |= {f"samsung_{index:02}": (1023 * packed(TRUTH[::4, ::4]), [64, 65, 66, 67]) for index in range(2)}
-    for name, (light, black) in planes.items():
+    class RatioAsText:
+        def __reduce__(self):
+            return Fraction, ("1/25",)
+
+    def exif(group, time, iso, f_number):
+        values = {"ExposureTime": time, "ISOSpeedRatings": iso, "FNumber": f_number, "MakerNote": Touching()}
+        return {f"{group} {name}": SimpleNamespace(values=[value]) for name, value in values.items()}
+
+    shots = {"canon": (5000 * TRUTH, [2048, 2050, 2050, 2046], exif("EXIF", RatioAsText(), 200, Fraction(8)))}
+    for index in range(2):
+        settings = exif("Image", Fraction(1, 100), 50, Fraction(3, 2))
+        shots[f"samsung_{index:02}"] = 1023 * packed(TRUTH[::4, ::4]), [64, 65, 66, 67], settings
+    for name, (light, black, tags) in shots.items():
         folder = tmp_path / "val" / "0006_0003" / name
         write_planes(folder / "im_raw.png", light + (black if light.shape[2] == 4 else np.delete(black, 2)))
-        facts = {"black_level": black, "color_matrix": np.eye(3), "exif_data": {"a": Fraction(1, 3), "b": Touching()}}
+        facts = {"black_level": black, "color_matrix": np.eye(3), "exif_data": tags}
         (folder / "meta_info.pkl").write_bytes(pickle.dumps(facts))
     (case,) = datasets.burstsr(tmp_path, frames=2)
     assert not (tmp_path / "touched").exists()
     np.testing.assert_allclose(case.burst[1], mosaic(TRUTH[::4, ::4], PATTERNS["RGGB"]), atol=1e-3)
-    recoloured = ndimage.shift(TRUTH, (2, -1, 0), mode="mirror") @ np.float32([[1, 0.2, 0], [0, 0.8, 0], [0.1, 0, 1.2]])
-    assert case.score(recoloured)["psnr"] > 45 > case.score(ndimage.gaussian_filter(TRUTH, (3, 3, 0)))["psnr"]
+    ratio = (50 / 100 / 1.5**2) / (200 / 25 / 8**2)
+    np.testing.assert_allclose(case.score.keywords["truth"], 5000 / 16383 * ratio * TRUTH, atol=1e-4)
+
+
+def test_burstsr_takes_its_colours_from_the_first_frame_and_masks_what_they_do_not_explain():
+    scenery = cv2.resize(TRUTH, (320, 320), interpolation=cv2.INTER_CUBIC)
+    truth = scenery @ np.float32([[1, 0.2, 0], [0, 0.8, 0], [0.1, 0, 1.1]])
+    image = ndimage.shift(scenery, (2, -1, 0), mode="mirror")
+    first_frame = cv2.resize(image, (40, 40))
+    assert protocols.burstsr(image, truth, first_frame)["psnr"] > 50
+    too_dark = protocols.burstsr(0.9 * image, truth, first_frame)["psnr"]
+    assert too_dark == pytest.approx(-10 * np.log10(np.mean((0.1 * truth[40:-40, 40:-40]) ** 2)), abs=0.2)
+    truth[150:180, 150:180] += np.float32([0.2, -0.1, 0])  # as bright as before; if scored, it would allow 37 dB
+    assert protocols.burstsr(image, truth, first_frame)["psnr"] > 40
 
 
 @pytest.mark.parametrize("reader", datasets.READERS.values())

@@ -1,13 +1,11 @@
 """Public benchmarks, read in the layouts in which their authors give them out."""
 
-import pickle
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
@@ -19,9 +17,10 @@ from ..io import read
 from ..io.formats import blaming
 from ..io.listing import visible_entries
 from . import protocols
+from .burstsr_facts import read_facts
 
 SYNTHETIC_WHITE = 2**14
-PHONE_WHITE = 1023
+PHONE_WHITE, CANON_WHITE = 2**10 - 1, 2**14 - 1
 BURST_SCALE = 4  # of the mosaic; the papers that count from its packed planes call it 8
 
 
@@ -50,14 +49,15 @@ def levin(folder: Path, frames: int = 4) -> Iterator[Case]:
 
 
 def koehler(folder: Path, frames: int = 1) -> Iterator[Case]:
-    """Köhler et al., ECCV 2012: `Blurry1_1.png`, with `GroundTruth1_1_1` and so on as pictures or `.mat` files.
+    """Köhler et al., ECCV 2012: `Blurry1_1.png`, with the sharp views of its shake in `GroundTruth1_1.mat`.
 
+    Without that stack, the views are `GroundTruth1_1_1` and so on, as pictures or `.mat` files.
     The published scores are for single frames. A longer run is scored against the truths of its first frame.
     """
     for name, runs in _runs(folder, r"Blurry(\d+)_(\d+)\.png", frames):
-        pattern = "GroundTruth{}_{}_*".format(*runs[0][0])
-        if not (truths := sorted(folder.rglob(pattern))):
-            raise InputError(f"{folder} has no {pattern} for {runs[0][1].name}")
+        stem = "GroundTruth{}_{}".format(*runs[0][0])
+        if not (truths := sorted(folder.rglob(f"{stem}.mat")) or sorted(folder.rglob(f"{stem}_*"))):
+            raise InputError(f"{folder} has no {stem}.mat or {stem}_* for {runs[0][1].name}")
         yield Case(name, read([path for _, path in runs]), 1, partial(_koehler_score, paths=truths))
 
 
@@ -73,14 +73,16 @@ def synthetic_burst(folder: Path, frames: int = 14) -> Iterator[Case]:
 def burstsr(folder: Path, frames: int = 14) -> Iterator[Case]:
     """BurstSR of the same paper: `val/<burst>/samsung_00/im_raw.png`, and the truth in `canon/`.
 
-    The truth is brought to the first frame's mean brightness.
+    The truth is brought to the first frame's exposure, by what the two cameras recorded of their settings.
     """
     for place in _subfolders(folder / "val"):
-        packed = [_above_black(place / f"samsung_{index:02}", 4) / PHONE_WHITE for index in range(frames)]
-        truth = _above_black(place / "canon", 3)
-        truth *= packed[0][..., [0, 1, 3]].mean() / truth.mean()
+        shots = [_above_black(place / f"samsung_{index:02}", 4) for index in range(frames)]
+        packed, exposure = [counts / PHONE_WHITE for counts, _ in shots], shots[0][1]
+        counts, canon_exposure = _above_black(place / "canon", 3)
+        truth = counts / CANON_WHITE * (exposure / canon_exposure)
         burst = as_burst([_unpacked(planes) for planes in packed], cfa="RGGB")
-        yield Case(place.name, burst, BURST_SCALE, partial(protocols.burstsr, truth=truth))
+        score = partial(protocols.burstsr, truth=truth, first_frame=packed[0][..., [0, 1, 3]])
+        yield Case(place.name, burst, BURST_SCALE, score)
 
 
 READERS: dict[str, Callable[..., Iterator[Case]]] = {
@@ -107,15 +109,19 @@ def _runs(folder: Path, pattern: str, length: int) -> Iterator[tuple[str, list[t
 
 
 def _koehler_score(image: np.ndarray, paths: list[Path]) -> dict[str, float]:
-    return protocols.koehler(image, map(_koehler_truth, paths))
+    return protocols.koehler(image, (view for path in paths for view in _koehler_views(path)))
 
 
-def _koehler_truth(path: Path) -> np.ndarray:
+def _koehler_views(path: Path) -> Iterator[np.ndarray]:
+    """The views in a picture, or in a `.mat` file of one or of (rows, columns, 3, views)."""
     if path.suffix != ".mat":
-        return read(path).samples(0)
+        yield read(path).samples(0)
+        return
     with blaming(path):
-        (picture,) = (value for name, value in loadmat(path).items() if not name.startswith("__"))
-    return as_burst([picture]).samples(0)
+        (stack,) = (value for name, value in loadmat(path).items() if not name.startswith("__"))
+    for view in np.moveaxis(stack, 3, 0) if stack.ndim == 4 else [stack]:
+        if view.any():  # one view of scene 1, shake 3 is missing, and any image would match a black one
+            yield as_burst([view]).samples(0)
 
 
 def _subfolders(folder: Path) -> list[Path]:
@@ -139,25 +145,7 @@ def _unpacked(planes: np.ndarray) -> np.ndarray:
     return planes.reshape(rows, columns, 2, 2).swapaxes(1, 2).reshape(2 * rows, 2 * columns)
 
 
-def _above_black(folder: Path, count: int) -> np.ndarray:
-    path = folder / "meta_info.pkl"
-    with blaming(path), path.open("rb") as file:
-        black = np.array(_PlainData(file).load()["black_level"], np.float32)
-    return _planes(folder / "im_raw.png", count) - (black if count == 4 else black[[0, 1, -1]])
-
-
-class _PlainData(pickle.Unpickler):
-    """Reads numbers, text, lists and dictionaries. It imports nothing, so a file cannot run code."""
-
-    def find_class(self, module: str, name: str) -> type:
-        return _Skipped
-
-
-class _Skipped(dict):
-    """Stands in for the arrays and EXIF objects that lie beside the black level."""
-
-    def __init__(self, *arguments: Any) -> None:
-        pass
-
-    def __setstate__(self, state: Any) -> None:
-        pass
+def _above_black(folder: Path, count: int) -> tuple[np.ndarray, float]:
+    """A BurstSR picture's counts above black, and its exposure."""
+    black, exposure = read_facts(folder / "meta_info.pkl")
+    return _planes(folder / "im_raw.png", count) - (black if count == 4 else black[[0, 1, -1]]), exposure
