@@ -105,9 +105,10 @@ def plot_convergence(model: ForwardModel) -> Figure:
 def plot_scores(scores: Mapping[str, Score]) -> Figure:
     """The loss of each method that has one, and its PSNR where there is a truth."""
     losses = {name: score.loss for name, score in scores.items() if score.loss is not None}
-    names = sorted(losses, key=losses.__getitem__, reverse=True)
-    columns = {"Loss on held-out frames (less is better)": [losses[name] for name in names]}
-    if any(scores[name].psnr for name in names):
+    merits = {name: -loss for name, loss in losses.items()} or {name: scores[name].psnr or 0 for name in scores}
+    names = sorted(merits, key=merits.__getitem__)
+    columns = {"Loss on held-out frames (less is better)": [losses[name] for name in names]} if losses else {}
+    if not losses or any(scores[name].psnr for name in names):
         columns["PSNR in dB (more is better)"] = [scores[name].psnr or np.nan for name in names]
     figure = Figure((WIDTH, 0.8 + 0.3 * len(names)), layout="constrained")
     panels = figure.subplots(1, len(columns), sharey=True, squeeze=False)[0]

@@ -20,6 +20,7 @@ from ..evaluation.compare import Comparison
 from ..evaluation.summary import Table, comparison_table
 from ..io import check_not_input
 from ..model.forward import ForwardModel
+from ..pipeline import fit
 from . import figures
 from .diagnostics import blur_lengths, displacements, for_display, shares
 
@@ -79,12 +80,12 @@ def comparison_section(comparison: Comparison, name: str | None = None) -> str:
 
     With a `name`, the section is folded under it, to stand among others.
     """
-    burst, model = comparison.burst, comparison.model
+    burst, model = comparison.burst, comparison.model or fit(comparison.burst, scale=comparison.scale)
     reference = comparison.input_frames[0]
     pictures = [(f"frame {reference}", enlarged(burst, reference, model.scale))]
     for method, score in sorted(comparison.items(), key=lambda item: item[1].loss or 0):
-        if score.image is not None and score.alignment is not None:
-            pictures.append((method, score.alignment(score.image)))
+        if score.image is not None and (alignment := score.alignment or score.truth_alignment):
+            pictures.append((method, alignment(score.image)))
     if comparison.truth is not None:
         pictures.append(("truth", comparison.truth))
     section = (
