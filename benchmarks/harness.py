@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,10 +14,11 @@ from skimage import data
 from mirestore import InputError
 from mirestore.burst import as_burst
 from mirestore.cli.compare import add_methods
-from mirestore.evaluation import protocols, summary
+from mirestore.evaluation import protocols, ranking, summary
 from mirestore.evaluation.compare import run_method
 from mirestore.evaluation.datasets import Case
 from mirestore.evaluation.simulation import simulate_with_model
+from mirestore.evaluation.tables import Table, as_csv, as_latex, as_markdown
 
 PHOTOS = ("astronaut", "coffee", "chelsea")  # in scikit-image's wheel
 SIDE = 256  # of a truth, in pixels
@@ -79,21 +81,36 @@ def evaluate(case, methods):
 
 
 def write_groups(stem, groups):
-    """Write and print the means of groups of records, with a plot of their PSNRs."""
-    means = {group: summary.means(records) for group, records in groups.items()}
-    document = {group: {"cases": records, "means": means[group]} for group, records in groups.items()}
-    parts = [f"### {group}\n\n{summary.means_table(records)}" for group, records in groups.items()]
-    write_results(stem, document, "\n\n".join([*parts, f"### Mean PSNR\n\n{overview(means)}"]), _plot_means(means))
+    """Write and print the means and paired differences of groups of records, with a plot of their PSNRs."""
+    means = {group: ranking.means(records) for group, records in groups.items()}
+    document, tables, parts = {}, [], []
+    for group, records in groups.items():
+        differences = ranking.differences(records)
+        document[group] = {"cases": records, "means": means[group], "differences": differences}
+        own = [summary.means_table(records), *([summary.differences_table(records)] if differences else [])]
+        parts.append(f"### {group}\n\n{as_markdown(*own)}")
+        tables += [replace(table, title=f"{group}: {table.title}") for table in (summary.burst_table(records), *own)]
+    psnrs = overview(means)
+    write_results(stem, document, "\n".join([*parts, f"### Mean PSNR\n\n{psnrs}"]), _plot_means(means))
+    write_tables(stem, tables, [*tables, psnrs])
 
 
 def overview(means):
     """The mean PSNRs, with a row for each group and a column for each method."""
     names = list(dict.fromkeys(name for methods in means.values() for name in methods))
-    rows = [
-        [group, *(f"{psnr['mean']:.2f}" if (psnr := methods.get(name, {}).get("psnr")) else "–" for name in names)]
-        for group, methods in means.items()
-    ]
-    return summary.Table(["", *names], rows)
+
+    def cell(methods, name):
+        psnr, best = methods.get(name, {}).get("psnr"), name in ranking.winners(methods, "psnr")
+        return summary.score_cell("psnr", psnr and psnr | {"error": None}, best=best)
+
+    rows = [[group, *(cell(methods, name) for name in names)] for group, methods in means.items()]
+    return Table(["", *names], rows, title="mean PSNR")
+
+
+def write_tables(stem, tables, typeset=None):
+    """Write `stem`.csv and .tex. The latter may have other tables, since it need not fit them in one rectangle."""
+    stem.with_suffix(".csv").write_text(as_csv(*tables), "utf-8")
+    stem.with_suffix(".tex").write_text(as_latex(*typeset or tables), "utf-8")
 
 
 def write_results(stem, document, text, figure=None):

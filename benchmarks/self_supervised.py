@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from harness import write_results
+from harness import write_results, write_tables
 from matplotlib.figure import Figure
 from small_networks import (
     CAMERA,
@@ -33,6 +33,7 @@ from small_networks import (
 
 import mirestore
 from mirestore import ForwardModel
+from mirestore.evaluation import tables
 from mirestore.evaluation.handheld import gaussian_lens
 from mirestore.evaluation.metrics import BORDER, psnr, without_border
 from mirestore.torch import BurstNetwork, LensLearningLoss, SelfSupervisedLoss, SoftmaxLens
@@ -120,11 +121,14 @@ def without_masks(model: ForwardModel) -> ForwardModel:
     return replace(model, frames=tuple(replace(frame, agreement=None) for frame in model.frames))
 
 
-def markdown(title: str, table: Table) -> str:
-    lines = [f"| {title} | {' | '.join(table)} |", "|---|" + "--:|" * len(table)]
-    for row in next(iter(table.values())):
-        lines.append(f"| {row} | {' | '.join(f'{column[row]:.2f}' for column in table.values())} |")
-    return "\n".join(lines)
+def laid_out(title: str, table: Table) -> tables.Table:
+    """The rows in the paper's order, with the best figure of each column marked."""
+
+    def cell(column: Column, row: str) -> tables.Figures:
+        return tables.Figures(f"{column[row]:.2f}", {"": column[row]}, best=column[row] == max(column.values()))
+
+    rows = [[row, *(cell(column, row) for column in table.values())] for row in next(iter(table.values()))]
+    return tables.Table([title, *table], rows, title=title).with_wins()
 
 
 def draw_kernels(kernels: dict[str, dict[str, np.ndarray]]) -> Figure:
@@ -150,16 +154,17 @@ def main() -> None:
     networks, classical, kernels = {}, {}, {}
     for name, lens in LENSES.items():
         networks[name], classical[name], kernels[name] = still_scenes(lens, options.steps, options.seed)
-    tables = {
+    figures = {
         "Training": networks,
         "`restore` with `lens=`": classical,
         "Moving scenes": moving_scenes(options.steps, options.seed),
     }
 
     listed = {lens: {name: kernel.tolist() for name, kernel in each.items()} for lens, each in kernels.items()}
-    record = {"steps": options.steps, "seed": options.seed, "psnr": tables, "kernels": listed}
-    text = "\n\n".join(markdown(title, table) for title, table in tables.items())
-    write_results(options.output / "self_supervised", record, text, draw_kernels(kernels))
+    record = {"steps": options.steps, "seed": options.seed, "psnr": figures, "kernels": listed}
+    stem, shown = options.output / "self_supervised", [laid_out(title, table) for title, table in figures.items()]
+    write_results(stem, record, tables.as_markdown(*shown).rstrip(), draw_kernels(kernels))
+    write_tables(stem, shown)
 
 
 if __name__ == "__main__":

@@ -1,3 +1,4 @@
+import csv
 import json
 import sys
 from dataclasses import replace
@@ -9,6 +10,7 @@ from scipy import ndimage
 from skimage import data
 
 import mirestore
+from mirestore.burst import as_burst
 from mirestore.evaluation import summary
 from mirestore.evaluation.simulation import simulate_with_model
 
@@ -109,6 +111,30 @@ def test_mosaics_are_compared_in_linear_colour():
     assert scores["truth"].loss < scores["bicubic"].loss
 
 
+def test_all_frames_go_to_the_methods_and_no_model_is_fitted(monkeypatch):
+    monkeypatch.delattr("mirestore.evaluation.compare.fit")
+    counts = []
+    methods = {"bicubic": "bicubic", "dim": lambda burst, scale: counts.append(len(burst)) or 0.8 * TRUTH}
+    scores = mirestore.compare(BURST, methods, scale=2, truth=TRUTH, all_frames=True)
+    assert (counts, scores.held_out, scores["dim"].loss) == ([6], (), None)
+    best = next(csv.DictReader(scores.as_csv().splitlines()))
+    assert (best["method"], best["best in"]) == ("dim", "PSNR, SSIM")
+    assert float(best["truth gain"]) == pytest.approx(1.25, abs=1e-3)
+    assert "loss" not in scores.as_latex()
+    assert mirestore.compare(BURST[:1], ["bicubic"], scale=2, truth=TRUTH, all_frames=True)["bicubic"].psnr > 20
+
+
+@pytest.mark.parametrize(
+    ("raw", "levels", "applied"), [(False, None, True), (True, None, False), (True, (512, 16383), True)]
+)
+def test_a_truth_has_the_mosaics_levels_unless_those_are_a_raw_files_own(raw, levels, applied):
+    counts = np.rint(512 + (16383 - 512) * TRUTH).astype(np.uint16)
+    burst = replace(as_burst([counts[..., 1]], cfa="RGGB", levels=(512, 16383)), metadata=({"raw": raw},))
+    scores = mirestore.compare(burst, {"exact": TRUTH}, truth=counts, levels=levels, all_frames=True)
+    np.testing.assert_allclose(scores.truth, TRUTH if applied else counts / 65535, atol=1e-4)
+    assert ("at its limit" in str(scores)) != applied
+
+
 @pytest.mark.parametrize(
     ("methods", "options", "cause"),
     [
@@ -122,6 +148,8 @@ def test_mosaics_are_compared_in_linear_colour():
         (["bicubic"], {"metrics": {"mine": min}}, "need a truth"),
         (["bicubic"], {"scale": 3}, "scale 2"),
         (["bicubic"], {"held_out": [0]}, "reference"),
+        (["bicubic"], {"all_frames": True}, "only a truth"),
+        (["bicubic"], {"all_frames": True, "truth": TRUTH, "held_out": [1]}, "cannot be held out"),
     ],
 )
 def test_bad_input_is_refused(methods, options, cause):
@@ -139,6 +167,8 @@ def test_the_score_is_the_self_supervised_loss_of_the_aligned_image(norm):
 def test_the_reference_comes_first():
     model = replace(MODEL, reference=3)
     assert mirestore.compare(BURST, ["bicubic"], model=model, held_out=[0, 1]).input_frames == (3, 2, 4, 5)
+    everything = mirestore.compare(BURST, ["bicubic"], model=model, truth=TRUTH, all_frames=True)
+    assert everything.input_frames == (3, 0, 1, 2, 4, 5)
 
 
 def test_means_have_standard_errors_and_pass_over_failures():

@@ -1,5 +1,6 @@
 """`mirestore compare` and `mirestore demo`, and the reports of the commands."""
 
+import csv
 import json
 import re
 
@@ -48,6 +49,24 @@ def test_many_bursts_give_rows_and_means_past_a_bad_one(tmp_path, capsys):
     assert re.search(r"\| theirs \* +\| [\d.]+ ± [\d.]+ +\| 100.00 ± 0.00", printed)
     assert "empty: cannot read" in printed
     assert (tmp_path / "report.html").read_text().count("<details>") == 2
+
+
+def test_all_frames_of_many_bursts_as_csv_and_latex(tmp_path, capsys):
+    for seed, name in enumerate(["=a", "b_c"]):
+        write_scene(tmp_path / "set" / name, seed)
+    (tmp_path / "set" / "empty" / "frames").mkdir(parents=True)
+    options = "--truth set/{burst}/truth.png --all-frames --only --method bicubic --method theirs=set/{burst}/truth.png"
+    command = ["compare", "set/{burst}/frames", *options.split()]
+    assert main([*command, "--csv"]) == 1
+    printed = capsys.readouterr()
+    assert "empty: cannot read" in printed.err
+    *bursts, best, other, gap = csv.DictReader(printed.out.splitlines())
+    assert [row["burst"] for row in bursts] == ["'=a", "'=a", "b_c", "b_c"]
+    assert (best["method"], gap["table"], gap["method"]) == ("theirs *", "differences", "bicubic")
+    assert float(gap["PSNR"]) == pytest.approx(float(other["PSNR"]) - 100)
+    assert main([*command, "--latex", "--report", "report.html"]) == 1
+    assert "b\\_c & theirs {*} & \\textbf{100.00}" in capsys.readouterr().out
+    assert "<option>bicubic</option>" in (tmp_path / "report.html").read_text()
 
 
 def test_a_folder_of_folders_is_many_bursts(tmp_path, capsys):

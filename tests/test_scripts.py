@@ -53,6 +53,8 @@ def test_quality_scores_the_chosen_methods(benchmark, tmp_path):
     means = benchmark("quality", "dark", *TINY, "--only", "--method", "bicubic", "--method", "average")["dark"]["means"]
     assert means["average"]["psnr"]["mean"] > means["bicubic"]["psnr"]["mean"]
     assert (tmp_path / "quality-dark.png").exists()
+    assert "dark: differences,,bicubic,-" in (tmp_path / "quality-dark.csv").read_text("utf-8")
+    assert "average & \\textbf{" in (tmp_path / "quality-dark.tex").read_text("utf-8")
 
 
 def test_the_papers_experiments_add_their_own_rivals(benchmark):

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..errors import InputError
 from . import options
-from .console import quiet_decoders
+from .console import quiet_decoders, say
 
 METHOD_HELP = (
     "one more method: module:name, script.py:name, weights (.pth, .safetensors), an .onnx file, or a finished picture"
@@ -24,9 +24,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--metric", action="append", default=[], metavar="MODULE:NAME", help="one more function of (image, truth)")
     add("--border", type=options.whole_number, metavar="PIXELS", help="left out against the truth (default: 12)")
     add("--held-out", type=int, nargs="+", metavar="N", help="the frames to score on (default: a random third)")
-    add("--seed", type=options.whole_number, default=0, help="of that choice (default: 0)")
+    add("--all-frames", action="store_true", help="hold none out, and score against the truth alone")
+    add("--seed", type=options.whole_number, default=0, help="of the choice of held-out frames (default: 0)")
     add("--norm", choices=("l1", "l2"), default="l1", help="mean absolute or mean squared error (default: l1)")
-    add("--json", action="store_true", help="print JSON in place of tables")
+    output = parser.add_mutually_exclusive_group().add_argument
+    output("--json", action="store_true", help="print JSON in place of tables")
+    output("--csv", action="store_true", help="print the tables as CSV")
+    output("--latex", action="store_true", help="print the tables as LaTeX")
     options.add_report(parser)
     options.add_reading(parser)
     options.add_restoring(parser)
@@ -61,6 +65,7 @@ def run(arguments: argparse.Namespace) -> int:
     from .._runtime.atomic import check_writable
     from ..evaluation import summary
     from ..evaluation.collection import holds_bursts
+    from ..evaluation.tables import as_csv, as_latex, as_markdown
 
     if arguments.report:
         check_writable(arguments.report)
@@ -69,18 +74,25 @@ def run(arguments: argparse.Namespace) -> int:
         records, sections = _compare(arguments, many)
 
     if many:
-        document = {"bursts": records, "means": summary.means(records)}
+        document = {"bursts": records, "means": summary.means(records), "differences": summary.differences(records)}
         tables = [summary.burst_table(records), summary.means_table(records)]
+        tables += [summary.differences_table(records)] if document["differences"] else []
     else:
         (document,) = records.values()
         tables = [summary.comparison_table(document)]
-    print(json.dumps(document, indent=2) if arguments.json else "\n\n".join(map(str, tables)))
+    if arguments.json:
+        print(json.dumps(document, indent=2))
+    else:
+        print((as_csv if arguments.csv else as_latex if arguments.latex else as_markdown)(*tables), end="")
     if arguments.report:
         from ..report import table_section, write_page
 
         write_page(arguments.report, "Comparison", [*map(table_section, tables if many else []), *sections])
-    rows = [row for record in records.values() for row in record.get("methods", {"": record}).values()]
-    return int(any(row["error"] for row in rows))
+    failures = summary.failures(records)
+    if arguments.csv:  # it has no room for notes
+        for failure in failures:
+            say(failure)
+    return int(bool(failures))
 
 
 def _compare(arguments: argparse.Namespace, many: bool) -> tuple[dict[str, Any], list[str]]:
@@ -94,7 +106,7 @@ def _compare(arguments: argparse.Namespace, many: bool) -> tuple[dict[str, Any],
     # Every method gets the reference first, and the scale with its call.
     methods = chosen_methods(arguments, **{key: restoring[key] for key in restoring.keys() - {"reference", "scale"}})
     keywords = {key: value for key, value in restoring.items() if key != "smoothing"}
-    keywords |= {key: getattr(arguments, key) for key in ("truth", "held_out", "seed", "norm")}
+    keywords |= {key: getattr(arguments, key) for key in ("truth", "held_out", "all_frames", "seed", "norm")}
     keywords["metrics"] = {metric.rpartition(":")[2]: import_object(metric) for metric in arguments.metric}
     if arguments.border is not None:
         keywords["border"] = arguments.border
@@ -104,7 +116,7 @@ def _compare(arguments: argparse.Namespace, many: bool) -> tuple[dict[str, Any],
     else:
         with quiet_decoders():
             burst = read(arguments.inputs, **options.reading(arguments))
-        outcomes = iter([("", compare(burst, methods, **keywords))])
+        outcomes = iter([("", compare(burst, methods, levels=arguments.levels, **keywords))])
     records, sections = {}, []
     for name, outcome in outcomes:
         records[name] = {"error": str(outcome)} if isinstance(outcome, InputError) else outcome.as_dict()

@@ -69,6 +69,7 @@ def compare_each(
     if truth is not None and BURST_NAME not in os.fspath(truth):
         raise InputError(f"each burst needs its own truth, so {truth} must have {BURST_NAME} in it")
     reading = {name: options.pop(name) for name in READING if name in options}
+    options["levels"] = reading.get("levels")  # they are the truth's too
     for name, path in bursts.items():
         try:
             own_truth = None if truth is None else fill_in(truth, name)

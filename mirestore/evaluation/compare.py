@@ -1,4 +1,4 @@
-"""Several methods on one burst, scored by frames that none of them saw."""
+"""Several methods on one burst, scored by frames that none of them saw, or against a truth."""
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._input import options as checked
 from ..burst import Burst
 from ..errors import InputError
 from ..io import load
@@ -18,6 +19,7 @@ from .alignment import Alignment, fit_alignment
 from .methods import MadeElsewhere, Method, as_result, resolve_all
 from .metrics import BORDER, Metric, align_to_truth, check_border, psnr, ssim
 from .summary import comparison_table
+from .tables import as_csv, as_latex
 
 SHIFT_REACH = 2  # input pixels: any convention for the grid is within one, and a shaken frame's peak about as near
 
@@ -28,9 +30,9 @@ class Score:
 
     Attributes
     ----------
-    loss : float
+    loss : float or None
         The mean error on the held-out frames, after `alignment`.
-    alignment : Alignment
+    alignment : Alignment or None
         The shift and gain that were fitted for the loss.
     psnr, ssim : float or None
         Against the truth, after `truth_alignment` and without the border.
@@ -63,19 +65,20 @@ class Comparison(Mapping[str, Score]):
     Attributes
     ----------
     burst : Burst
-    model : ForwardModel
-        The scoring model, of all the frames.
+    model : ForwardModel or None
+        The scoring model, of all the frames. If no frame is held out, none is needed.
     input_frames, held_out : tuple of int
-    seed, border : int
+    scale, seed, border : int
     norm : {"l1", "l2"}
     truth : ndarray or None
     """
 
     scores: dict[str, Score]
     burst: Burst
-    model: ForwardModel
+    model: ForwardModel | None
     input_frames: tuple[int, ...]
     held_out: tuple[int, ...]
+    scale: int
     seed: int
     border: int
     norm: Norm
@@ -93,11 +96,19 @@ class Comparison(Mapping[str, Score]):
     def __repr__(self) -> str:
         return str(comparison_table(self.as_dict()))
 
+    def as_csv(self) -> str:
+        """The table with its numbers unrounded."""
+        return as_csv(comparison_table(self.as_dict()))
+
+    def as_latex(self) -> str:
+        """The table as a `tabular` for the package `booktabs`."""
+        return as_latex(comparison_table(self.as_dict()))
+
     def as_dict(self) -> dict[str, Any]:
         """Everything but the images and the model, in types that `json` takes."""
         methods = {name: asdict(replace(score, image=None)) for name, score in self.items()}
         return {
-            "scale": self.model.scale,
+            "scale": self.scale,
             "seed": self.seed,
             "norm": self.norm,
             "input_frames": list(self.input_frames),
@@ -115,6 +126,7 @@ def compare(
     truth: Any = None,
     metrics: Mapping[str, Metric] | None = None,
     held_out: Iterable[int] | None = None,
+    all_frames: bool = False,
     seed: int = 0,
     norm: Norm = "l1",
     border: int = BORDER,
@@ -126,17 +138,19 @@ def compare(
     Parameters
     ----------
     images : Burst, arrays or paths
-        Two frames or more.
+        Two frames or more, unless `all_frames` is set.
     methods : dict or list, optional
         Each is anything that `methods.resolve` takes, and is called as `method(burst, scale=)` on its own copy of the
         input frames, with the reference first. By default, mirestore and the baselines.
     scale : int, optional
     truth : array or path, optional
-        In the space of `restore`'s result. It adds PSNR and SSIM.
+        In the space of `restore`'s result, or in counts like the frames'. It adds PSNR and SSIM.
     metrics : dict, optional
         More functions of `(image, truth)` by name. They get both aligned and without the border.
     held_out : sequence of int, optional
         By default a third of the frames, drawn with `seed`.
+    all_frames : bool
+        Gives the methods every frame, and scores them against the truth alone, as published figures do.
     seed : int
     norm : {"l1", "l2"}
         Whether the loss is the mean absolute error or the mean squared one.
@@ -157,40 +171,53 @@ def compare(
     InputError
         If the frames, the truth or the description of a method cannot be used.
     """
+    levels_given = options.get("levels") is not None
     burst = load(images, **{name: options.pop(name, None) for name in ("cfa", "valid", "levels", "encoding")})
     functions = resolve_all(methods)
     power_of(norm)
-    if len(burst) < 2:
+    if all_frames and truth is None:
+        raise InputError("with all frames given to the methods, only a truth can score them")
+    if all_frames and held_out is not None:
+        raise InputError("frames cannot be held out if the methods are to have all frames")
+    if len(burst) < 2 and not all_frames:
         raise InputError(f"{burst.names[0]} is the only frame, but a comparison needs another to hold out")
     if model is not None and scale not in (None, model.scale):
         raise InputError(f"the model is for scale {model.scale}, not {scale}")
+    scale = model.scale if model else checked.scale(scale)
     if metrics and truth is None:
         raise InputError(f"the metrics {', '.join(metrics)} need a truth")
     if truth is not None:
         try:
-            truth = as_result(truth, burst, model.scale if model else scale or 1)
+            truth = as_result(truth, burst, scale, levels_given=levels_given)
         except InputError as error:
             raise InputError(f"cannot use the truth: {error}") from error
         check_border(truth.shape, border)
 
-    model = model or fit(burst, scale=scale, **options)
-    loss = SelfSupervisedLoss(model, burst, held_out, norm=norm, seed=seed)
+    # With no frame held out, a model could only tell which frame is the reference.
+    if not all_frames or options.get("reference") is not None:
+        model = model or fit(burst, scale=scale, **options)
+    if model is None or all_frames:
+        first = (model.reference if model else None) or 0
+        loss, inputs = None, (first, *(index for index in range(len(burst)) if index != first))
+    else:
+        loss = SelfSupervisedLoss(model, burst, held_out, norm=norm, seed=seed)
+        inputs = loss.input_frames
     scores = {}
     for name, method in functions.items():
-        score = run_method(method, loss.inputs, model.scale)
+        score = run_method(method, burst.select(inputs), scale)
         try:
-            score = _with_loss(score, loss, burst)
+            score = score if loss is None else _with_loss(score, loss, burst)
             score = score if truth is None else _with_truth(score, truth, border, metrics or {})
         except Exception as error:  # such as the overflowing values of a network that diverged
             score = replace(score, error=f"cannot score its result: {type(error).__name__}: {error}")
         scores[name] = score
-    return Comparison(scores, burst, model, loss.input_frames, loss.held_out, seed, border, norm, truth)
+    return Comparison(scores, burst, model, inputs, loss.held_out if loss else (), scale, seed, border, norm, truth)
 
 
 def run_method(method: Method, burst: Burst, scale: int) -> Score:
     """A method's checked image and its time, or its error."""
     verified = not isinstance(method, MadeElsewhere)
-    frames = deepcopy(burst)  # a method may write on them
+    frames = deepcopy(burst)  # a method may write on them, and a view would keep held-out frames within reach
     try:
         start = time.perf_counter()
         result = method(frames, scale=scale)

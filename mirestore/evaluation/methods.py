@@ -120,15 +120,17 @@ def import_object(reference: str) -> Any:
         raise InputError(f"cannot import {reference}: {type(error).__name__}: {error}") from error
 
 
-def as_result(image: Any, burst: Burst, scale: int | None = None) -> np.ndarray:
+def as_result(image: Any, burst: Burst, scale: int | None = None, *, levels_given: bool = False) -> np.ndarray:
     """An array or a picture file as float32 in the space of the burst's results, checked against `scale` if given.
 
-    Integers of the frames' own type are taken as counts like theirs, unless the frames are mosaics.
+    Integers of the frames' own type are taken as counts like theirs. A RAW file's own levels are only its mosaic's,
+    so they apply to no picture unless the user gave them.
     """
     picture = load([image])
     if len(picture) != 1:
         raise InputError(f"it holds {len(picture)} images, not one")
-    if picture[0].dtype == burst[0].dtype and picture[0].dtype.kind != "f" and burst.cfa is None:
+    sensors_own = burst.cfa is not None and burst.metadata[0].get("raw") and not levels_given
+    if picture[0].dtype == burst[0].dtype and picture[0].dtype.kind != "f" and not sensors_own:
         picture = as_burst(picture, levels=burst.levels)
     values = picture.samples(0)
     if scale is None:
