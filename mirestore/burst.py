@@ -1,13 +1,13 @@
 """The frames of one scene, and what is known of how they were recorded."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal, overload
 
 import numpy as np
 
 from mirestore._input import checks
-from mirestore._input.mosaic import parse_pattern, shift_pattern
+from mirestore._input.mosaic import parse_pattern, shift_pattern, unpack, unpack_mask
 from mirestore.errors import InputError
 
 Encoding = Literal["linear", "srgb"]
@@ -16,7 +16,7 @@ Encoding = Literal["linear", "srgb"]
 OPAQUE_SHARE = 0.5
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Burst:
     """A sequence of frames of one size and kind, kept in their own type.
 
@@ -35,8 +35,8 @@ class Burst:
     encoding : {"linear", "srgb", None}
         None if it has to be estimated.
     metadata : tuple of dict
-        For each frame, what its file said of it. "focal_length" is in pixels. After `crop`, "origin" is the
-        (row, column) of the frame's first pixel in the whole picture.
+        For each frame, what its file said of it. "focal_length" is in pixels. After `crop`, "size" is that of the
+        whole picture, and "origin" is the (row, column) of the frame's first pixel in it.
     """
 
     frames: tuple[np.ndarray, ...]
@@ -45,7 +45,13 @@ class Burst:
     cfa: np.ndarray | None
     valid: tuple[np.ndarray | None, ...]
     encoding: Encoding | None
-    metadata: tuple[dict[str, Any], ...] = field(repr=False)
+    metadata: tuple[dict[str, Any], ...]
+
+    def __repr__(self) -> str:
+        if not self.frames:
+            return "<Burst of no frames>"
+        kind = "mosaics" if self.cfa is not None else "grey" if self.channels == 1 else f"{self.channels} channels"
+        return f"<Burst of {len(self)} {self[0].dtype.name} frame(s) of {self.size[0]}×{self.size[1]}, {kind}>"
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -71,6 +77,11 @@ class Burst:
     def channels(self) -> int:
         """Channels of the scene: 3 for a mosaic."""
         return 3 if self.cfa is not None else np.atleast_3d(self.frames[0]).shape[2]
+
+    @property
+    def likely_encoding(self) -> Encoding:
+        """The stated encoding. Without one: colour and 8 bits are made for screens, and the rest by instruments."""
+        return self.encoding or ("srgb" if self.channels == 3 or self[0].dtype == np.uint8 else "linear")
 
     def samples(self, index: int, rows: slice = slice(None), columns: slice = slice(None)) -> np.ndarray:
         """Part of a frame as float32 in the frame's own shape and encoding, with black at 0 and white at 1.
@@ -103,7 +114,7 @@ class Burst:
             valid=tuple(None if mask is None else mask[rows, columns] for mask in self.valid),
             cfa=None if self.cfa is None else shift_pattern(self.cfa, rows.start, columns.start),
             metadata=tuple(
-                facts | {"origin": (top + rows.start, left + columns.start)}
+                {"size": self.size} | facts | {"origin": (top + rows.start, left + columns.start)}
                 for facts, (top, left) in zip(self.metadata, origins, strict=True)
             ),
         )
@@ -117,9 +128,10 @@ def as_burst(images: Any, *, cfa: Any = None, valid: Any = None, levels: Any = N
     images : Burst, array or iterable of arrays
         Channels come last. A 3-D array is one image if its last axis is 3 or 4 long, and else a stack of grey frames.
         Every channel is kept. The last of two or four also masks the pixels where it is 0, if it is an alpha
-        channel: that is, if most of its other values are fully opaque.
+        channel: that is, if most of its other values are fully opaque. NaN, infinite and no-data values mask too.
     cfa : str or array, optional
         Marks 2-D frames as linear mosaics: a square pattern row by row, such as "RGGB", or an array of colour indices.
+        Frames of four channels are packed mosaics, a channel for each site of a 2×2 pattern, and are unpacked.
     valid : array or sequence of arrays, optional
         Boolean masks of usable pixels, one for all frames or one each. They add to masks that the frames bring.
     levels : (float, float), optional
@@ -135,20 +147,22 @@ def as_burst(images: Any, *, cfa: Any = None, valid: Any = None, levels: Any = N
     InputError
         If a frame or an option cannot be used.
     """
-    burst = images if isinstance(images, Burst) else _from_arrays(_split(images))
+    burst = images if isinstance(images, Burst) else _from_arrays(_split(images), may_have_alpha=cfa is None)
     checks.alike(burst.frames, burst.names)
-    if cfa is not None:
-        if burst[0].ndim != 2:
-            raise InputError(f"{burst.names[0]} has shape {burst[0].shape}, but with cfa each frame must be 2-D")
-        burst = replace(burst, cfa=parse_pattern(cfa, burst.size), encoding="linear")
     if valid is not None:
         burst = replace(burst, valid=tuple(map(_both, burst.valid, checks.masks(valid, burst.names, burst.size))))
+    if cfa is not None:
+        burst = _as_mosaics(burst, cfa)
     if levels is not None:
         burst = replace(burst, levels=checks.levels(levels))
     if encoding is not None:
         checks.encoding(encoding, mosaic=burst.cfa is not None)
         burst = replace(burst, encoding=encoding)
-    checks.usable(burst.frames, burst.valid, burst.names)
+    measured = [checks.measured(frame) for frame in burst]
+    if any(mask is not None for mask in measured):
+        burst = replace(burst, valid=tuple(map(_both, burst.valid, measured)))
+    if not any(mask is None or mask.any() for mask in burst.valid):
+        raise InputError("every pixel of every frame is masked, or is NaN, infinite or a no-data value")
     return burst
 
 
@@ -176,12 +190,32 @@ def _split(images: Any) -> list[Any]:
     return list(images)
 
 
-def _from_arrays(images: list[Any]) -> Burst:
+def _as_mosaics(burst: Burst, cfa: Any) -> Burst:
+    if burst[0].shape[2:] == (4,):
+        if parse_pattern(cfa, burst.size).shape != (2, 2):
+            raise InputError(f"{burst.names[0]} has four channels, but only a 2×2 cfa has four sites")
+        burst = replace(
+            burst,
+            frames=tuple(map(unpack, burst)),
+            valid=tuple(map(unpack_mask, burst.valid)),
+            metadata=tuple(
+                facts | {key: (2 * facts[key][0], 2 * facts[key][1]) for key in ("size", "origin") if key in facts}
+                for facts in burst.metadata
+            ),
+        )
+    if burst[0].ndim != 2:
+        shape = burst[0].shape
+        raise InputError(f"{burst.names[0]} has shape {shape}, but with cfa each frame must be 2-D or have 4 channels")
+    return replace(burst, cfa=parse_pattern(cfa, burst.size), encoding="linear")
+
+
+def _from_arrays(images: list[Any], *, may_have_alpha: bool) -> Burst:
     names = tuple(f"frame {index}" for index in range(len(images)))
     frames = tuple(map(checks.image, images, names))
     checks.alike(frames, names)
+    checks.channels_last(frames[0].shape, names[0])
     valid = tuple(map(_unmasked, images))
-    if has_alpha(frames):
+    if may_have_alpha and has_alpha(frames):
         valid = tuple(_both(mask, frame[..., -1] != 0) for mask, frame in zip(valid, frames, strict=True))
     return Burst(frames, names, natural_levels(frames[0].dtype), None, valid, None, tuple({} for _ in frames))
 

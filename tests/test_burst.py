@@ -49,6 +49,31 @@ def test_masked_pixels_may_hold_anything():
     assert np.isnan(frames[1, 2, 3, 0])
 
 
+@pytest.mark.parametrize(
+    ("dtype", "missing"), [("f2", np.inf), ("f4", np.nan), ("f4", -3.4028235e38), ("f4", 3.4e38), ("f8", -1.79e308)]
+)
+def test_values_that_are_no_measurement_mask_their_pixels(dtype, missing):
+    frames = noise(2, 8, 9, 3).astype(dtype)
+    frames[1, 2, 3, 0] = missing
+    burst = as_burst(frames, valid=np.arange(72).reshape(8, 9) > 0)
+    assert np.argwhere(~burst.valid[0]).tolist() == [[0, 0]]
+    assert np.argwhere(~burst.valid[1]).tolist() == [[0, 0], [2, 3]]
+    assert burst.samples(1).max() <= 1
+
+
+def test_four_channels_with_a_pattern_are_the_sites_of_a_mosaic():
+    mosaic = (noise(8, 12) > 0.3).astype(np.float32)  # its fourth site would pass for alpha
+    planes = np.dstack([mosaic[0::2, 0::2], mosaic[0::2, 1::2], mosaic[1::2, 0::2], mosaic[1::2, 1::2]])
+    burst = as_burst([planes] * 2, cfa="GRBG", valid=[None, np.arange(24).reshape(4, 6) > 0])
+    assert np.array_equal(burst[0], mosaic)
+    assert (burst.cfa.tolist(), burst.valid[0]) == ([[1, 0], [2, 1]], None)
+    assert np.argwhere(~burst.valid[1]).tolist() == [[0, 0], [0, 1], [1, 0], [1, 1]]
+
+
+def test_a_burst_prints_as_one_line():
+    assert str(as_burst(noise(2, 8, 9, 3))) == "<Burst of 2 float64 frame(s) of 8×9, 3 channels>"
+
+
 def test_zero_alpha_masks_but_a_fourth_band_does_not():
     frames = (noise(2, 8, 9, 4) * 255).astype(np.uint8)
     frames[0, :2, :, 3] = 0
@@ -82,7 +107,7 @@ def test_cropping_keeps_the_pattern_on_its_pixels():
     burst = as_burst([colours] * 3, cfa=XTRANS)[1:].crop(slice(1, 20), slice(2, None)).crop(slice(3, 9), slice(5, 11))
     assert np.array_equal(burst[0], burst.cfa)
     assert burst.names == ("frame 1", "frame 2")
-    assert burst.metadata[0]["origin"] == (4, 7)
+    assert burst.metadata[0] == {"origin": (4, 7), "size": (24, 24)}
     with pytest.raises(InputError, match="cannot crop rows 2:7"):
         burst.crop(slice(2, 7), slice(None))
 
@@ -103,9 +128,10 @@ GREY = noise(8, 9)
         ([GREY, noise(8, 9, 3)], {}, "frame 1 has 3 channels"),
         ([GREY, GREY.astype(np.uint8)], {}, "frame 1 has type uint8"),
         ([GREY + 0j], {}, "frame 0 holds complex"),
-        ([GREY, GREY * np.nan], {}, "frame 1 has NaN at row 0"),
-        ([GREY, (GREY * np.inf).astype(np.float16)], {"valid": GREY < 0.5}, "frame 1 has an infinite value"),
-        ([GREY * 1e60], {}, "frame 0 has a huge value"),
+        ([GREY * np.nan], {}, "every pixel of every frame is masked, or is NaN"),
+        (noise(2, 3, 20, 24), {}, r"frame 0 has shape \(3, 20, 24\), which has its channels first"),
+        ([noise(4, 20, 24)], {"cfa": "RGGB"}, "channels first"),
+        ([noise(8, 9, 4)], {"cfa": XTRANS}, "only a 2×2 cfa"),
         ([GREY], {"valid": GREY > 1}, "every pixel"),
         ([GREY], {"valid": GREY}, "must be boolean"),
         ([GREY], {"valid": [GREY > 0] * 2}, "2 masks for 1 frames"),

@@ -113,9 +113,7 @@ def test_missing_data_in_a_tiff_is_masked(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", band, extratags=[(42113, "s", 0, "nan", True)])
     tifffile.imwrite(tmp_path / "b.tif", band)
     assert np.array_equal(read(tmp_path / "a.tif").valid[0], np.isfinite(band))
-    assert np.isfinite(load(tmp_path / "b.tif", valid=np.isfinite(band)).samples(0)).all()
-    with pytest.raises(InputError, match=r"b\.tif has NaN"):
-        read(tmp_path / "b.tif")
+    assert np.array_equal(read(tmp_path / "b.tif").valid[0], np.isfinite(band))
 
 
 STACK = np.stack([WORDS[..., 0] + n for n in range(6)])

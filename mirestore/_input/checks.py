@@ -7,7 +7,10 @@ import numpy as np
 
 from mirestore.errors import InputError
 
-LARGEST_SAMPLE = np.finfo(np.float32).max  # results are float32
+# No measurement is this large. GDAL marks missing data with float32's limit, 3.4e38, and netCDF with 9.97e36.
+LARGEST_SAMPLE = np.float32(1e36)
+# A picture has no more channels than this, and no side as short as that.
+USUAL_CHANNELS, USUAL_SIDE = 4, 16
 
 
 def image(candidate: Any, name: str) -> np.ndarray:
@@ -40,21 +43,26 @@ def alike(frames: Sequence[np.ndarray], names: Sequence[str]) -> None:
             raise InputError(f"{name} has type {frame.dtype.name}, but {names[0]} has type {first.dtype.name}")
 
 
-def usable(frames: Sequence[np.ndarray], valid: Sequence[np.ndarray | None], names: Sequence[str]) -> None:
-    """Some pixel is valid, and every valid pixel is a number that float32 can hold."""
-    if not any(mask is None or mask.any() for mask in valid):
-        raise InputError("every pixel of every frame is masked")
-    for frame, mask, name in zip(frames, valid, names, strict=True):
-        if frame.dtype.kind != "f" or (frame.min() >= -LARGEST_SAMPLE and frame.max() <= LARGEST_SAMPLE):
-            continue
-        bad = ~np.atleast_3d(np.abs(frame) <= LARGEST_SAMPLE).all(axis=2)
-        if mask is not None:
-            bad &= mask
-        if bad.any():
-            row, column = np.unravel_index(bad.argmax(), bad.shape)
-            pixel = frame[row, column]
-            cause = "NaN" if np.isnan(pixel).any() else "an infinite value" if np.isinf(pixel).any() else "a huge value"
-            raise InputError(f"{name} has {cause} at row {row}, column {column}; mask such pixels with valid=")
+def channels_last(shape: tuple[int, ...], name: str) -> None:
+    """A frame of this shape is not laid out as PyTorch and rasterio lay theirs out."""
+    if len(shape) == 3 and shape[0] <= USUAL_CHANNELS and min(shape[1:]) >= USUAL_SIDE:
+        raise InputError(
+            f"{name} has shape {shape}, which has its channels first; put them last with numpy.moveaxis(frames, -3, -1)"
+        )
+
+
+def measured(frame: np.ndarray) -> np.ndarray | None:
+    """The pixels with no NaN, infinity or no-data sentinel in any channel; None if that is all of them."""
+    if frame.dtype.kind != "f" or (frame.min() > -LARGEST_SAMPLE and frame.max() < LARGEST_SAMPLE):
+        return None
+    return np.asarray(np.atleast_3d(np.abs(frame) < LARGEST_SAMPLE).all(axis=2))
+
+
+def finite(picture: np.ndarray, name: str) -> None:
+    """Every pixel is `measured`."""
+    if (sound := measured(picture)) is not None:
+        row, column = np.unravel_index(sound.argmin(), sound.shape)
+        raise InputError(f"{name} has NaN, an infinite or a huge value at row {row}, column {column}")
 
 
 def masks(valid: Any, names: Sequence[str], size: tuple[int, int]) -> list[np.ndarray | None]:

@@ -48,6 +48,17 @@ def tile_pattern(pattern: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     return np.tile(pattern, repeats)[:rows, :columns]
 
 
+def unpack(planes: np.ndarray) -> np.ndarray:
+    """The mosaic whose 2×2 sites, row by row, are the four channels of `planes`."""
+    rows, columns = planes.shape[:2]
+    return planes.reshape(rows, columns, 2, 2).swapaxes(1, 2).reshape(2 * rows, 2 * columns)
+
+
+def unpack_mask(mask: np.ndarray | None) -> np.ndarray | None:
+    """A mask of packed pixels as one of their mosaic."""
+    return None if mask is None else mask.repeat(2, axis=0).repeat(2, axis=1)
+
+
 def _from_letters(letters: str) -> np.ndarray:
     side = isqrt(len(letters))
     if not letters or side * side != len(letters) or not set(letters.upper()) <= set(COLOURS):

@@ -46,7 +46,7 @@ def write(path: PathLike, image: np.ndarray, *, like: Burst | None = None, refer
     from mirestore.io import encoders
 
     path, image = Path(path), checks.image(image, "the image")
-    checks.usable([image], [None], ["the image"])
+    checks.finite(image, "the image")
     if like is not None:
         check_result(image, like, reference)
     if image.shape[2:] == (1,):
