@@ -30,5 +30,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/.dev: setup.cfg | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[dev,video,heic,dask]'
+	$(BIN)/pip install --quiet --editable '.[dev,video,heic,fits,dask]'
 	touch $@ .venv/.core

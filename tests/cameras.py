@@ -3,6 +3,7 @@
 import struct
 
 import numpy as np
+import pytest
 import rawpy
 import tifffile
 from PIL import Image
@@ -57,6 +58,23 @@ def write_pngs(folder, picture=None):
     return folder
 
 
+def write_video(path, frames, codec="ffv1", pixel_format="bgr0", *, options=None, matrix=None, **stated):
+    """A clip of RGB or 16-bit grey frames. `stated` are attributes of its codec, such as `color_trc`."""
+    av = pytest.importorskip("av")
+    with av.open(str(path), "w") as container:
+        rows, columns = frames[0].shape[:2]
+        stream = container.add_stream(codec, 25, options, height=rows, width=columns, pix_fmt=pixel_format)
+        if matrix:
+            stream.set_display_matrix(matrix)
+        for name, value in stated.items():
+            setattr(stream.codec_context, name, value)
+        layout = "gray16le" if frames[0].ndim == 2 else "rgb24" if frames[0].dtype == np.uint8 else "rgb48le"
+        for frame in frames:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), layout)))
+        container.mux(stream.encode())
+    return path
+
+
 def tiled(period, size):
     return np.asarray(period)[np.ix_(*(np.arange(n) % p for n, p in zip(size[:2], np.shape(period), strict=False)))]
 
@@ -65,8 +83,13 @@ def mosaic(picture, pattern):
     return np.take_along_axis(picture, tiled(pattern, picture.shape)[..., None], 2)[..., 0]
 
 
-def write_dng(path, light, pattern=None, *, black=((64,),), margins=(0, 0), orientation=1, tags=()):
-    """A DNG of camera RGB: a mosaic, or linear if there is no pattern, or monochrome if `light` is grey."""
+def write_dng(
+    path, light, pattern=None, *, black=((64,),), margins=(0, 0), orientation=1, tags=(), without=(), **storage
+):
+    """A DNG of camera RGB: a mosaic, or linear if there is no pattern, or monochrome if `light` is grey.
+
+    `tags` replace those of the same code. `storage` goes to tifffile, but for `counts`, which replace the light's.
+    """
     black = np.array(black)
     samples = light if pattern is None else mosaic(light, pattern)
     counts = np.rint(
@@ -85,7 +108,6 @@ def write_dng(path, light, pattern=None, *, black=((64,),), margins=(0, 0), orie
         (50714, "I", levels.size, levels.ravel().tolist()),
         (50717, "I", depth, (WHITE,) * depth),
         (50829, "I", 4, (*margins, *counts.shape[:2])),
-        *tags,
     ]
     if light.ndim == 3:
         fields += [
@@ -96,7 +118,9 @@ def write_dng(path, light, pattern=None, *, black=((64,),), margins=(0, 0), orie
     if pattern is not None:
         fields += [(33421, "H", 2, pattern.shape), (33422, "B", pattern.size, pattern.ravel().tolist())]
     photometric = "rgb" if depth == 3 else "minisblack"
-    tifffile.imwrite(path, counts, photometric=photometric, metadata=None, extratags=[(*f, True) for f in fields])
+    stated = {field[0]: (*field, True) for field in (*fields, *tags) if field[0] not in without}
+    counts = storage.pop("counts", counts)
+    tifffile.imwrite(path, counts, photometric=photometric, metadata=None, extratags=list(stated.values()), **storage)
     with tifffile.TiffFile(path, mode="r+") as file:
         file.pages.first.tags[262].overwrite(34892 if pattern is None else 32803)
     return path

@@ -8,13 +8,13 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
-from cameras import PATTERNS, UPRIGHT, scene, write_dng, write_pngs
+from cameras import PATTERNS, UPRIGHT, scene, write_dng, write_pngs, write_video
 from PIL import Image
 from PIL.ExifTags import IFD
 from PIL.ExifTags import Base as Tag
 
 from mirestore import InputError, RestorationWarning, read, write
-from mirestore.io import load, reading
+from mirestore.io import load
 
 BYTES = (255 * scene((32, 48))).astype(np.uint8)
 WORDS = (65535 * scene((32, 48))).astype(np.uint16)
@@ -22,18 +22,6 @@ WORDS = (65535 * scene((32, 48))).astype(np.uint16)
 
 def names(burst):
     return [facts["path"].name for facts in burst.metadata]
-
-
-def write_video(path, frames, codec="ffv1", pixel_format="bgr0", rotation=0):
-    av = pytest.importorskip("av")
-    with av.open(str(path), "w") as container:
-        stream = container.add_stream(codec, rate=25, height=32, width=48, pix_fmt=pixel_format)
-        if rotation:
-            stream.set_display_rotation(rotation)
-        for frame in frames:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24" if frame.ndim == 3 else "gray16le")))
-        container.mux(stream.encode())
-    return path
 
 
 @pytest.mark.parametrize("suffix", ["png", "bmp", "webp", "TIF"])
@@ -60,9 +48,9 @@ def test_pictures_are_turned_upright(tmp_path, suffix, orientation):
     tags[Tag.Orientation] = orientation
     Image.fromarray(BYTES).save(tmp_path / f"plain.{suffix}")
     Image.fromarray(BYTES).save(tmp_path / f"turned.{suffix}", exif=tags)
-    assert np.array_equal(
-        read(tmp_path / f"turned.{suffix}")[0], UPRIGHT[orientation](read(tmp_path / f"plain.{suffix}")[0])
-    )
+    turned = read(tmp_path / f"turned.{suffix}")
+    assert np.array_equal(turned[0], UPRIGHT[orientation](read(tmp_path / f"plain.{suffix}")[0]))
+    assert turned.metadata[0].get("readout", 0) == (orientation > 4)
 
 
 @pytest.mark.parametrize(
@@ -94,6 +82,8 @@ def test_malformed_exif_does_not_cost_the_picture(tmp_path):
         (WORDS, {"tile": (16, 16), "byteorder": ">"}, WORDS),
         (WORDS / 7 - 100, {"photometric": "rgb"}, WORDS / 7 - 100),
         (~BYTES[..., 0], {"photometric": "miniswhite"}, BYTES[..., 0]),
+        (~WORDS[..., 0].astype("i2"), {"photometric": "miniswhite"}, WORDS[..., 0].astype("i2")),
+        (1 - BYTES[..., 0] / 256, {"photometric": "miniswhite"}, BYTES[..., 0] / 256),
         (np.dstack([~BYTES, 0 * BYTES[..., 0]]), {"photometric": "separated"}, BYTES),
         (BYTES[..., 0], {"colormap": np.outer([257, 0, 257], range(256)).astype("u2")}, BYTES[..., :1] * [1, 0, 1]),
         (BYTES[..., 0] > 99, {"photometric": "minisblack"}, 255 * (BYTES[..., 0] > 99)),
@@ -101,7 +91,7 @@ def test_malformed_exif_does_not_cost_the_picture(tmp_path):
         (np.dstack([BYTES, np.full((32, 48), 255, "u1")]), {"extrasamples": ["unassalpha"]}, BYTES),
         (np.dstack([BYTES // 5, np.full((32, 48), 51, "u1")]), {"extrasamples": ["assocalpha"]}, BYTES // 5 * 5),
     ],
-    ids="planar tiled float inverted cmyk palette bilevel fourth-band alpha premultiplied".split(),  # noqa: SIM905
+    ids="planar tiled float inverted signed unit cmyk palette bilevel fourth-band alpha premultiplied".split(),  # noqa: SIM905
 )
 def test_kinds_of_tiff(tmp_path, stored, options, expected):
     tifffile.imwrite(tmp_path / "a.tif", stored, **options)
@@ -119,7 +109,9 @@ def test_missing_data_in_a_tiff_is_masked(tmp_path):
 STACK = np.stack([WORDS[..., 0] + n for n in range(6)])
 
 
-@pytest.mark.parametrize("options", [{}, {"metadata": None}, {"imagej": True, "metadata": {"axes": "TYX"}}])
+@pytest.mark.parametrize(
+    "options", [{}, {"metadata": None}, *({"imagej": True, "metadata": {"axes": axes}} for axes in ("TYX", "ZYX"))]
+)
 def test_pages_are_frames(tmp_path, options):
     tifffile.imwrite(tmp_path / "a.tif", STACK, **options)
     burst = read(tmp_path / "a.tif", frames=slice(1, None, 2), crop=(slice(3, 20), slice(-10, None)))
@@ -127,28 +119,19 @@ def test_pages_are_frames(tmp_path, options):
     assert burst.names[1].startswith("frame 3 of")
 
 
-@pytest.mark.parametrize("flavour", ["imagej", "ome"])
-@pytest.mark.parametrize(("axes", "cause"), [("CYX", "channels"), ("ZYX", "depths"), ("TCYX", "channels")])
+@pytest.mark.parametrize(
+    ("flavour", "axes", "cause"),
+    [
+        *((flavour, axes, "channels") for flavour in ("imagej", "ome") for axes in ("CYX", "TCYX")),
+        ("ome", "ZYX", "depths"),
+        ("imagej", "TZYX", "depths"),
+    ],
+)
 def test_pages_that_are_not_frames_are_refused(tmp_path, flavour, axes, cause):
     stack = STACK.reshape(3, 2, 32, 48) if len(axes) == 4 else STACK
     tifffile.imwrite(tmp_path / "a.tif", stack, metadata={"axes": axes}, **{flavour: True})
     with pytest.raises(InputError, match=f"its pages are {cause}"):
         read(tmp_path / "a.tif")
-
-
-def test_video_keeps_its_depth_and_a_long_one_asks_for_frames(tmp_path):
-    frames = [np.roll(BYTES, n, axis=1) for n in range(reading.MAX_FRAMES + 1)]
-    path = write_video(tmp_path / "long.mkv", frames)
-    assert np.array_equal(read(path, frames=slice(10, 14)), frames[10:14])
-    with pytest.raises(InputError, match=r"long\.mkv has 257 frames.*--frames"):
-        read(path)
-    assert np.array_equal(read(write_video(tmp_path / "deep.mkv", STACK, pixel_format="gray16le")), STACK)
-
-
-def test_a_phone_video_is_upright_and_in_its_own_colours(tmp_path):
-    burst = read(write_video(tmp_path / "a.mp4", [BYTES] * 9, "libx264", "yuv420p", rotation=90))
-    assert len(burst) == 9
-    assert np.abs(burst[8] - np.rot90(BYTES).astype(float)).mean() < 4
 
 
 def test_heic_keeps_its_depth(tmp_path):
@@ -157,7 +140,10 @@ def test_heic_keeps_its_depth(tmp_path):
     np.testing.assert_allclose(read(tmp_path / "a.heic")[0], WORDS, atol=200)
 
 
-@pytest.mark.parametrize(("name", "module", "extra"), [("a.mp4", "av", "video"), ("a.heic", "pillow_heif", "heic")])
+@pytest.mark.parametrize(
+    ("name", "module", "extra"),
+    [("a.mp4", "av", "video"), ("a.heic", "pillow_heif", "heic"), ("a.fits", "astropy.io", "fits")],
+)
 def test_a_missing_extra_is_named(tmp_path, monkeypatch, name, module, extra):
     monkeypatch.setitem(sys.modules, module, None)
     monkeypatch.delitem(sys.modules, f"mirestore.io.{extra}", raising=False)
@@ -186,22 +172,43 @@ def test_a_raw_file_and_its_jpeg_count_once_and_neither_is_overwritten(tmp_path)
             write(tmp_path / name, scene(), like=burst)
 
 
-@pytest.mark.parametrize("name", ["out.png", "out.jpg", "out.tif", "0.dng"])
+@pytest.mark.parametrize("name", ["out.png", "out.jpg", "out.tif", "0.dng", "3.png", "out.jp2", "out.ppm", "out.ser"])
 def test_an_earlier_result_is_not_a_frame(tmp_path, name):
     folder = write_pngs(tmp_path / "burst")
-    for _ in range(2):
-        burst = read(folder)
+    write(folder / name, scene(), like=read(folder))
+    for inputs in folder, sorted(folder.iterdir()):
+        with pytest.warns(RestorationWarning, match=f"{name} is an earlier result"):
+            burst = read(inputs)
         assert names(burst) == ["0.png", "1.png", "2.png"]
         write(folder / name, scene(), like=burst)
-    with pytest.warns(RestorationWarning, match="earlier result"):
-        assert len(read(sorted(folder.iterdir()))) == 3
 
 
 def test_frames_that_write_made_are_still_frames(tmp_path):
     for index in range(2):
         write(tmp_path / f"{index}.png", scene())
     write(tmp_path / "out.png", scene(), like=read(tmp_path))
-    assert names(read(tmp_path)) == ["0.png", "1.png"]
+    with pytest.warns(RestorationWarning, match=r"out\.png is an earlier result"):
+        assert names(read(tmp_path)) == ["0.png", "1.png"]
+
+
+@pytest.mark.parametrize("other", ["0.png", "first.png"])
+@pytest.mark.parametrize("as_floats", [False, True])
+def test_frames_that_write_made_are_frames_beside_another_picture(tmp_path, other, as_floats):
+    source, folder = read(write_pngs(tmp_path / "source")), tmp_path / "burst"
+    folder.mkdir()
+    Image.fromarray(source[0]).save(folder / other)
+    for index in 1, 2:
+        write(folder / f"{index}.png", source.samples(index) if as_floats else source[index], like=source)
+    assert sorted(names(read(folder))) == sorted([other, "1.png", "2.png"])
+
+
+def test_pictures_that_are_not_read_are_named(tmp_path):
+    folder = write_pngs(tmp_path / "burst")
+    Image.fromarray(BYTES).save(folder / "3.gif")
+    np.save(folder / "lens.npy", np.ones((3, 3)))
+    with pytest.warns(RestorationWarning) as caught:
+        assert len(read(folder)) == 3
+    assert [str(warning.message).split()[0] for warning in caught] == [str(folder / "3.gif"), str(folder / "lens.npy")]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,9 @@
 """Results out: depth, counts, profiles and capture data."""
 
+import struct
+import zlib
+
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -66,7 +70,6 @@ def test_the_reference_frames_profile_and_capture_data_carry_over(tmp_path, suff
         tags = Image.Exif()
         tags.update({Tag.Model: "Mark I", Tag.Orientation: 6})
         tags[IFD.Exif] = {Tag.ISOSpeedRatings: 100 + index, Tag.ExifImageWidth: 48}
-        tags[IFD.GPSInfo] = {GPS.GPSLatitude: (48.0, 31.0, 12.5)}
         Image.fromarray((255 * PICTURE).astype(np.uint8)).save(
             tmp_path / f"{index}.jpg", exif=tags, icc_profile=profile
         )
@@ -75,9 +78,71 @@ def test_the_reference_frames_profile_and_capture_data_carry_over(tmp_path, suff
     with Image.open(tmp_path / f"out.{suffix}") as file:
         tags = file.getexif()
         assert (tags[Tag.Model], tags[Tag.Orientation], file.info["icc_profile"]) == ("Mark I", 1, profile)
-        assert tags.get_ifd(IFD.Exif) == {Tag.ISOSpeedRatings: 101}
-        assert tags.get_ifd(IFD.GPSInfo) == {GPS.GPSLatitude: (48.0, 31.0, 12.5)}
+        assert tags.get_ifd(IFD.Exif)[Tag.ISOSpeedRatings] == 101
+        assert tags.get_ifd(IFD.Exif).get(Tag.ExifImageWidth, file.width) == file.width == 32
         assert np.abs(np.asarray(file) - burst[1].astype(float)).mean() < 1.5
+
+
+def jpeg_with(path, block):
+    Image.fromarray((255 * PICTURE).astype(np.uint8)).save(path, exif=block)
+    return read(path)
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg", "tif", "dng"])
+@pytest.mark.parametrize("keep", [False, True])
+def test_place_owner_and_serial_numbers_carry_over_only_on_request(tmp_path, suffix, keep):
+    private = [Tag.CameraOwnerName, Tag.BodySerialNumber, Tag.LensSerialNumber, Tag.UserComment, 0xFDE8]
+    tags = Image.Exif()
+    tags[IFD.Exif] = dict.fromkeys(private, "a secret") | {Tag.LensModel: "50 mm"}
+    tags[IFD.GPSInfo] = {GPS.GPSLatitude: (48.0, 31.0, 12.5), GPS.GPSAreaInformation: b"a secret"}
+    path = tmp_path / f"out.{suffix}"
+    write(path, PICTURE, like=jpeg_with(tmp_path / "a.jpg", tags), **({"keep_location": True} if keep else {}))
+    assert path.read_bytes().count(b"a secret") == (6 if keep else 0)
+    tags.load(read(path).metadata[0]["exif"])
+    assert tags.get_ifd(IFD.Exif)[Tag.LensModel] == "50 mm"
+    assert tags.get_ifd(IFD.GPSInfo).get(GPS.GPSLatitude) == ((48.0, 31.0, 12.5) if keep else None)
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg", "tif", "dng"])
+@pytest.mark.parametrize("kind", [2, 129], ids=["as ASCII", "as UTF-8"])
+def test_text_in_any_script_carries_over(tmp_path, suffix, kind):
+    text = "© Zoë 山田".encode() + b"\0"
+    block = b"Exif\0\0MM\0*" + struct.pack(">IHHH3I", 8, 1, Tag.Artist, kind, len(text), 26, 0) + text
+    write(tmp_path / f"out.{suffix}", PICTURE, like=jpeg_with(tmp_path / "a.jpg", block))
+    assert text in (tmp_path / f"out.{suffix}").read_bytes()
+
+
+def test_linear_frames_are_not_decoded_on_the_way_to_a_dng(tmp_path):
+    counts, gamma = np.full((32, 48, 3), 16384, np.uint16), b"gAMA" + struct.pack(">I", 100_000)
+    png = imagecodecs.png_encode(counts)
+    (tmp_path / "a.png").write_bytes(png[:33] + struct.pack(">I8sI", 4, gamma, zlib.crc32(gamma)) + png[33:])
+    stated = read(tmp_path / "a.png")
+    write(tmp_path / "a.tif", stated.samples(0), like=stated)
+    profiled = read(tmp_path / "a.tif")
+    assert stated.encoding == profiled.encoding == "linear"
+    for like, encoding in (
+        (stated, None),
+        (profiled, None),
+        (as_burst(counts[..., 0]), None),
+        (as_burst(counts), "linear"),
+    ):
+        write(tmp_path / "out.dng", like.samples(0), like=like, encoding=encoding)
+        assert (tifffile.imread(tmp_path / "out.dng") == 16384).all()
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg", "tif", "dng", "npy", "jp2", "ppm", "ser"])
+def test_a_disk_that_fills_on_the_last_byte_leaves_the_old_file(tmp_path, suffix):
+    resource = pytest.importorskip("resource")
+    path, like, usual = tmp_path / f"a.{suffix}", as_burst(PICTURE), resource.getrlimit(resource.RLIMIT_FSIZE)
+    write(path, PICTURE, like=like)
+    old = path.read_bytes()
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(old) - 1, usual[1]))
+    try:
+        with pytest.raises(InputError, match="cannot write"):
+            write(path, PICTURE, like=like)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], old)
 
 
 def test_a_big_tiff_keeps_its_capture_data(tmp_path, monkeypatch):

@@ -67,8 +67,7 @@ def finite(picture: np.ndarray, name: str) -> None:
 
 def masks(valid: Any, names: Sequence[str], size: tuple[int, int]) -> list[np.ndarray | None]:
     """One boolean mask, or None, for each frame."""
-    one_each = isinstance(valid, list | tuple) and all(mask is None or np.ndim(mask) >= 2 for mask in valid)
-    if not one_each and np.ndim(valid) != 3:
+    if not one_each(valid):
         return [_mask(valid, "valid", size)] * len(names)
     if len(valid) != len(names):
         raise InputError(f"valid has {len(valid)} masks for {len(names)} frames")
@@ -76,6 +75,12 @@ def masks(valid: Any, names: Sequence[str], size: tuple[int, int]) -> list[np.nd
         None if mask is None else _mask(mask, f"the valid mask of {name}", size)
         for mask, name in zip(valid, names, strict=True)
     ]
+
+
+def one_each(valid: Any) -> bool:
+    """Whether `valid` is a sequence of masks, and not a single one."""
+    listed = isinstance(valid, list | tuple) and all(mask is None or np.ndim(mask) >= 2 for mask in valid)
+    return listed or np.ndim(valid) == 3
 
 
 def levels(given: Any) -> tuple[float, float]:

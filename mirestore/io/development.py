@@ -1,13 +1,15 @@
 """From linear camera RGB to sRGB, for viewing."""
 
 from collections.abc import Callable
+from typing import Any
 
+import cv2
 import numpy as np
 
 from mirestore.burst import Burst
 from mirestore.errors import InputError
 from mirestore.io import shading
-from mirestore.model.response import linear_to_srgb
+from mirestore.model.response import linear_to_srgb, srgb_to_linear
 
 BAND_SAMPLES = 1 << 20  # pictures are converted in bands of this size, so that no temporary is as large as they are
 
@@ -16,7 +18,8 @@ def develop(image: np.ndarray, burst: Burst, *, reference: int = 0) -> np.ndarra
     """Render a linear result as sRGB, as LibRaw would with the camera's white balance and no brightening.
 
     Lens shading is corrected, white balance applied, highlights clipped to white, and camera RGB turned to sRGB.
-    A step of which the files say nothing is left out.
+    A step of which the files say nothing is left out. The highlights of HLG and PQ are rolled off to white, and
+    pixels that are not square are made so.
 
     Parameters
     ----------
@@ -29,18 +32,32 @@ def develop(image: np.ndarray, burst: Burst, *, reference: int = 0) -> np.ndarra
     Returns
     -------
     ndarray of float32, in 0..1
-        If `burst` is not linear there is nothing to develop, and `image` is only clipped.
+        If `burst` is neither linear nor HDR there is nothing to develop, and `image` is only clipped.
     """
     image = np.asarray(image)
     check_result(image, burst, reference)
-    if burst.encoding != "linear":
+    image = with_square_pixels(image, burst.metadata[reference])
+    if burst.encoding != "linear" and "hdr_peak" not in burst.metadata[reference]:
         return image.clip(0, 1).astype(np.float32, copy=False)
     return by_bands(lambda rows: develop_rows(image, rows, burst, reference), image.shape, np.float32)
+
+
+def with_square_pixels(image: np.ndarray, facts: dict[str, Any]) -> np.ndarray:
+    """A result stretched along the long side of its frames' pixels, so that no detail is lost."""
+    aspect = facts.get("pixel_aspect", 1)
+    if aspect == 1:
+        return image
+    size = round(image.shape[1] * max(aspect, 1)), round(image.shape[0] * max(1 / aspect, 1))
+    return cv2.resize(image.astype(np.float32, copy=False), size, interpolation=cv2.INTER_LANCZOS4)
 
 
 def develop_rows(image: np.ndarray, rows: slice, burst: Burst, reference: int) -> np.ndarray:
     """Some rows of `develop`."""
     facts = burst.metadata[reference]
+    if "hdr_peak" in facts:
+        from mirestore.io.colour import rolled_off
+
+        return linear_to_srgb(rolled_off(srgb_to_linear(image[rows]), facts["hdr_peak"]).clip(0, 1))
     light = camera_rows(image, rows, burst, reference)
     if "colour_matrix" in facts:
         # The weakest gain is 1, so clipping here makes a saturated pixel white. After the matrix it would be magenta.

@@ -1,107 +1,150 @@
-"""The tags of a DNG file that LibRaw misreads or does not report."""
+"""What LibRaw misreads in a DNG, does not report, or cannot decode: JPEG XL, and floats, which it cuts to 14 bits."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tifffile import DATATYPE, PHOTOMETRIC, TiffFile
+from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile
 
-from mirestore._input.mosaic import parse_pattern, shift_pattern
-from mirestore.io import shading
-from mirestore.io.formats import RefusedError
+from mirestore._input.mosaic import parse_pattern, shift_pattern, tile_pattern
+from mirestore.io import dng_colour, opcodes, shading
+from mirestore.io.dng_colour import numbers
+from mirestore.io.formats import Frame, Header, RefusedError, exif_flips
+from mirestore.io.sensor import STAGGERED, Sensor
 
-# A tag as tifffile writes it: code, type, count, value.
-TiffTag = tuple[int | str, Any, int, Any]
-
-# The camera's colour profile. It stays true of a result, which is still in camera RGB.
-PROFILE_TAGS = {
-    *("UniqueCameraModel", "AnalogBalance", "BaselineExposure", "BaselineExposureOffset"),
-    *(f"{name}{n}" for n in (1, 2) for name in ("ColorMatrix", "ForwardMatrix", "CameraCalibration")),
-    *("CalibrationIlluminant1", "CalibrationIlluminant2", "CameraCalibrationSignature", "ProfileCalibrationSignature"),
-    *("ProfileName", "ProfileCopyright", "ProfileEmbedPolicy", "ProfileToneCurve"),
-    *("ProfileHueSatMapDims", "ProfileHueSatMapData1", "ProfileHueSatMapData2", "ProfileHueSatMapEncoding"),
-    *("ProfileLookTableDims", "ProfileLookTableData", "ProfileLookTableEncoding"),
-}
+INTERLEAVE_FACTORS = 50975, 52547  # tags, for rows and for columns
+RECTANGULAR = 1  # a CFALayout
+WHITE_TOLERANCE = 1.02  # white levels this close are measurements of one; further apart, they are gains
 
 
-@dataclass(frozen=True)
-class Tags:
-    """What a DNG says of the part of its sensor that LibRaw shows, before that is turned upright.
-
-    Attributes
-    ----------
-    pattern, black : ndarray or None
-        One period of a mosaic's colours and of its black levels, from the first visible pixel.
-    profile : tuple
-        The camera's colour profile, as tags.
-    opcodes : tuple of bytes
-        The lists of corrections that a developer should apply to linear data.
-    area : shading.Area
-    """
-
-    pattern: np.ndarray | None
-    black: np.ndarray | None
-    profile: tuple[TiffTag, ...]
-    opcodes: tuple[bytes, ...]
-    area: shading.Area
-
-    @classmethod
-    def of(cls, path: Path, margins: tuple[int, int], shape: tuple[int, ...]) -> "Tags":
-        """Read the tags of `path`, for visible pixels of `shape` that start at `margins`."""
-        with TiffFile(path) as file:
-            first = file.pages.first
-            sensor = _sensor_page(first)
-            whole = (0, 0, sensor.imagelength, sensor.imagewidth)
-            top, left, bottom, right = sensor.tags.valueof("ActiveArea", whole)
-            # Tags count from the active area, and LibRaw leaves out its first row or column to make a margin even.
-            skipped = (margins[0] - top, margins[1] - left)
-            pattern, black = _period(sensor, "CFAPattern", "CFARepeatPatternDim"), _black(sensor)
-            return cls(
-                None if pattern is None else shift_pattern(parse_pattern(pattern.astype(int), (0, 0)), *skipped),
-                None if black is None else shift_pattern(black, *skipped),
-                tuple(_copy(tag) for tag in first.tags if tag.name in PROFILE_TAGS),
-                tuple(sensor.tags[name].value for name in ("OpcodeList2", "OpcodeList3") if name in sensor.tags),
-                shading.Area((bottom - top, right - left), skipped, shape),
-            )
-
-
-def software(path: Path) -> str:
-    """The program that wrote a DNG."""
+def probe(path: Path) -> Header:
     with TiffFile(path) as file:
-        return file.pages.first.software
+        page = _sensor_page(file)
+        return Header((page.imagelength, page.imagewidth, page.samplesperpixel), software=file.pages.first.software)
 
 
-def _copy(tag: Any) -> TiffTag:
-    return tag.code, tag.dtype, tag.count, tag.value.encode() if isinstance(tag.value, str) else tag.value
+def read(path: Path, by_libraw: Callable[[Path], Sensor]) -> tuple[Sensor, Frame]:
+    """The sensor and its frame, which is not yet upright."""
+    with TiffFile(path) as file:
+        first, page = file.pages.first, _sensor_page(file)
+        _check_layout(page)
+        corrections = opcodes.of_page(page)
+        beyond_libraw = page.compression == COMPRESSION.JPEGXL_DNG or page.dtype.kind == "f"
+        interleaved = any(page.tags.valueof(code, 1) > 1 for code in INTERLEAVE_FACTORS)
+        sensor = _decoded(first, page) if beyond_libraw or interleaved else by_libraw(path)
+        # Tags count from the active area, and LibRaw leaves out its first row or column to make a margin even.
+        top, left, bottom, right = _active_area(page)
+        start = (sensor.margins[0] - top, sensor.margins[1] - left)
+        area = shading.Area((bottom - top, right - left), start, sensor.counts.shape)
+
+        # LibRaw misreads quad Bayer, and keeps only one black level for X-Trans.
+        if (pattern := _pattern(page)) is not None:
+            sensor.pattern = shift_pattern(pattern, *start)
+        sensor.valid = _valid(file, page, sensor, corrections)
+        sensor.metadata |= _facts(first, page, sensor)
+        if (gains := shading.gain_grid(corrections, area, sensor.pattern)) is not None:
+            sensor.metadata["shading"] = gains
+        if page.compression == COMPRESSION.JPEG_LOSSY:  # LibRaw has applied its levels and its curve
+            return sensor, sensor.levelled()
+        sensor.black = _black(page, sensor, start)
+        frame = sensor.levelled()
+        opcodes.apply_polynomials(corrections, frame, start)
+        return sensor, frame
 
 
-def _sensor_page(first: Any) -> Any:
-    for page in (first, *(first.pages or ())):
-        if page.photometric in (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW) and not page.is_reduced:
+def _pages(file: TiffFile) -> list[Any]:
+    return [page for page in (file.pages.first, *(file.pages.first.pages or ())) if not page.is_reduced]
+
+
+def _sensor_page(file: TiffFile) -> Any:
+    for page in _pages(file):
+        if page.photometric in (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW):
             return page
     raise RefusedError("it holds no sensor data")
 
 
-def _black(sensor: Any) -> np.ndarray | None:
-    # LibRaw rescales floating-point data, and its levels with it.
-    if sensor.photometric != PHOTOMETRIC.CFA or sensor.dtype.kind == "f":
+def _check_layout(page: Any) -> None:
+    if page.tags.valueof("CFALayout", RECTANGULAR) != RECTANGULAR:
+        raise RefusedError(STAGGERED)
+    whites = _whites(page)
+    if whites.max() > WHITE_TOLERANCE * whites.min():
+        raise RefusedError(f"its channels have white levels of their own, {whites.tolist()}, which is not supported")
+
+
+def _whites(page: Any) -> np.ndarray:
+    if "WhiteLevel" in page.tags:
+        return numbers(page.tags["WhiteLevel"])
+    return np.array([1.0 if page.dtype.kind == "f" else 2.0**page.bitspersample - 1])
+
+
+def _active_area(page: Any) -> tuple[int, int, int, int]:
+    return page.tags.valueof("ActiveArea", (0, 0, page.imagelength, page.imagewidth))
+
+
+def _decoded(first: Any, page: Any) -> Sensor:
+    if page.samplesperpixel not in (1, 3) or (page.samplesperpixel == 3 and page.photometric == PHOTOMETRIC.CFA):
+        raise RefusedError(f"it has {page.samplesperpixel} samples to a pixel, which is not supported")
+    counts = page.asarray()
+    counts = np.moveaxis(counts, page.axes.index("S"), -1) if "S" in page.axes else counts
+    for axis, code in enumerate(INTERLEAVE_FACTORS):
+        if (factor := page.tags.valueof(code, 1)) > 1:
+            stored_order = np.argsort(np.arange(counts.shape[axis]) % factor, kind="stable")
+            counts = counts.take(np.argsort(stored_order), axis)
+    top, left, bottom, right = _active_area(page)
+    counts = counts[top:bottom, left:right].astype(np.float32 if page.dtype.kind == "f" else np.uint16, order="C")
+    if "LinearizationTable" in page.tags and page.dtype.kind != "f":
+        counts = numbers(page.tags["LinearizationTable"]).astype(np.uint16).take(counts, mode="clip")
+    black, flips = np.zeros((1,) * counts.ndim), exif_flips(first.tags.valueof("Orientation"))
+    in_colour = counts.ndim == 3 or page.photometric == PHOTOMETRIC.CFA
+    colour = dng_colour.facts(first) if in_colour else {}
+    return Sensor(counts, None, black, float(_whites(page).min()), (top, left), flips, colour)
+
+
+def _pattern(page: Any) -> np.ndarray | None:
+    if page.photometric != PHOTOMETRIC.CFA:
         return None
-    black = _period(sensor, "BlackLevel", "BlackLevelRepeatDim")
-    # Offsets for single rows and columns are rare. Their mean is kept, as LibRaw keeps it.
-    deltas = [numbers(sensor.tags[name]) for name in ("BlackLevelDeltaH", "BlackLevelDeltaV") if name in sensor.tags]
-    return None if black is None else black + sum(delta.mean() for delta in deltas)
+    plane_colours = numbers(page.tags["CFAPlaneColor"]) if "CFAPlaneColor" in page.tags else np.arange(3)
+    if sorted(plane_colours) != [0, 1, 2]:
+        raise RefusedError("its sensor has four colours; only RGB and monochrome sensors are supported")
+    planes = numbers(page.tags["CFAPattern"]).astype(int).reshape(page.tags["CFARepeatPatternDim"].value)
+    return parse_pattern(plane_colours.astype(int)[planes], (0, 0))
 
 
-def _period(sensor: Any, name: str, shape_name: str) -> np.ndarray | None:
-    """The values of a tag in the shape that another gives, or None if it is missing or they disagree."""
-    if name not in sensor.tags:
-        return None
-    values, (rows, columns) = numbers(sensor.tags[name]), sensor.tags.valueof(shape_name, (1, 1))
-    return values.reshape(rows, columns) if values.size == rows * columns else None
+def _black(page: Any, sensor: Sensor, start: tuple[int, int]) -> np.ndarray:
+    """One period of the black levels, or all of them if rows or columns have their own."""
+    shape = (*page.tags.valueof("BlackLevelRepeatDim", (1, 1)), *sensor.counts.shape[2:])
+    levels = numbers(page.tags["BlackLevel"]) if "BlackLevel" in page.tags else None
+    deltas = {axis: page.tags.get(f"BlackLevelDelta{letter}") for axis, letter in enumerate("VH")}
+    if levels is not None and levels.size in (1, np.prod(shape)):
+        black = shift_pattern(np.resize(levels, shape), *start)
+    elif levels is None and any(tag is not None for tag in deltas.values()):
+        black = np.zeros(shape)
+    else:
+        return sensor.black
+    for axis, tag in deltas.items():
+        if tag is not None:
+            offsets = numbers(tag)[start[axis] : start[axis] + sensor.counts.shape[axis]]
+            black = tile_pattern(black, sensor.counts.shape) + offsets.reshape(-1, *[1] * (black.ndim - 1 - axis))
+    return black
 
 
-def numbers(tag: Any) -> np.ndarray:
-    """The values of a tifffile tag of any numeric type, as floats."""
-    values = np.ravel(list(tag.value) if isinstance(tag.value, bytes) else tag.value).astype(float)
-    return values[::2] / values[1::2] if tag.dtype in (DATATYPE.RATIONAL, DATATYPE.SRATIONAL) else values
+def _valid(file: TiffFile, page: Any, sensor: Sensor, corrections: list[opcodes.Opcode]) -> np.ndarray | None:
+    """The pixels that are neither dead nor transparent."""
+    valid = ~opcodes.bad_pixels(corrections, sensor.counts, sensor.margins)
+    for mask in (other for other in _pages(file) if other.is_mask and other.photometric == PHOTOMETRIC.MASK):
+        # A mask may have another resolution than the picture.
+        whole = page.imagelength, page.imagewidth
+        rows, columns = (
+            (sensor.margins[axis] + np.arange(valid.shape[axis])) * mask.shape[axis] // whole[axis] for axis in (0, 1)
+        )
+        valid &= mask.asarray()[np.ix_(rows, columns)] != 0
+    return None if valid.all() else valid
+
+
+def _facts(first: Any, page: Any, sensor: Sensor) -> dict[str, Any]:
+    facts: dict[str, Any] = {"dng_profile": dng_colour.profile(first)}
+    if "AsShotWhiteXY" in first.tags and "white_balance" in sensor.metadata:
+        facts["white_balance"] = dng_colour.facts(first)["white_balance"]
+    across, down = numbers(page.tags["DefaultScale"]) if "DefaultScale" in page.tags else (1, 1)
+    return facts | ({} if across == down else {"pixel_aspect": float(across / down)})

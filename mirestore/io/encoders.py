@@ -1,8 +1,7 @@
-"""Puts finished pixels in a PNG, JPEG, TIFF or DNG file, with the reference frame's profile and capture data."""
+"""The bytes of a PNG, JPEG, TIFF or DNG file, with the reference frame's profile, capture data and calibration."""
 
 import struct
-from collections.abc import Callable
-from pathlib import Path
+from io import BytesIO
 from typing import Any
 
 import cv2
@@ -11,26 +10,26 @@ import tifffile
 from PIL import Image
 from PIL.ExifTags import IFD
 from PIL.ExifTags import Base as Tag
-from PIL.TiffImagePlugin import ImageFileDirectory_v2
 from tifffile import DATATYPE, PHOTOMETRIC
 
-from mirestore.io import exif
-from mirestore.io.dng import TiffTag
+from mirestore.io import calibration, exif, exif_block
+from mirestore.io.calibration import TiffTag
+from mirestore.io.dng_colour import LATER_PROFILE_CODES
+from mirestore.io.formats import Result
 from mirestore.model.response import SRGB_TO_XYZ
 
 JPEG_QUALITY = 95  # above this, files grow fast and look no better
 DENOMINATOR = 1_000_000  # of the fractions in DNG tags
 CLASSIC_TIFF_BYTES = 2**32 - 2**25  # its offsets have 32 bits, and some room is left for the tags
 D65 = 21  # EXIF's number for sRGB's white
-_POINTER_NAMES = {IFD.Exif: "ExifTag", IFD.GPSInfo: "GPSTag"}
-
-Metadata = dict[str, Any]
+_POINTER_NAMES: dict[int, str] = {IFD.Exif: "ExifTag", IFD.GPSInfo: "GPSTag"}
 
 
-def _png(path: Path, pixels: np.ndarray, metadata: Metadata) -> None:
+def png(result: Result) -> bytes:
+    pixels = result.pixels
     blocks = {
-        cv2.IMAGE_METADATA_EXIF: exif.of_result(metadata).tobytes().removeprefix(b"Exif\0\0"),
-        cv2.IMAGE_METADATA_ICCP: _profile(pixels, metadata),
+        cv2.IMAGE_METADATA_EXIF: bytes(exif.of_result(result, standalone=True)).removeprefix(exif_block.PREFIX),
+        cv2.IMAGE_METADATA_ICCP: _profile(result),
     }
     arrays = {kind: np.frombuffer(block, np.uint8) for kind, block in blocks.items() if block}
     blue_first = pixels if pixels.ndim == 2 else pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
@@ -38,52 +37,57 @@ def _png(path: Path, pixels: np.ndarray, metadata: Metadata) -> None:
     encoded, data = cv2.imencodeWithMetadata(".png", blue_first, list(arrays), list(arrays.values()))
     if not encoded:
         raise OSError("the PNG encoder failed")
-    path.write_bytes(data.data)
+    return data.tobytes()
 
 
-def _jpeg(path: Path, pixels: np.ndarray, metadata: Metadata) -> None:
+def jpeg(result: Result) -> bytes:
     # Colour at full resolution: subsampling would throw restored detail away.
     options = {"quality": JPEG_QUALITY, "subsampling": "4:4:4"}
-    tags, profile = exif.of_result(metadata), _profile(pixels, metadata)
-    Image.fromarray(pixels).save(path, "JPEG", exif=tags, icc_profile=profile, **options)
+    file, tags = BytesIO(), bytes(exif.of_result(result, standalone=True))
+    Image.fromarray(result.pixels).save(file, "JPEG", exif=tags, icc_profile=_profile(result), **options)
+    return file.getvalue()
 
 
-def _tiff(path: Path, pixels: np.ndarray, metadata: Metadata) -> None:
-    channels = np.atleast_3d(pixels).shape[2]
+def tiff(result: Result) -> bytes:
     # Further bands are labelled as unspecified, or viewers would take the first of them for alpha.
-    is_rgb = channels in (3, 4)
-    _write_tiff(
-        path,
-        pixels,
-        metadata,
-        [],
+    is_rgb = result.channels in (3, 4)
+    measures = calibration.of_result(result)
+    tags = measures.geo_entries()
+    if (no_data := result.metadata.get("no_data")) is not None and measures.geo:
+        tags.append((calibration.GDAL_NODATA, DATATYPE.ASCII, 0, repr(no_data.item())))
+    return _tiff_page(
+        result,
+        tags,
         photometric="rgb" if is_rgb else "minisblack",
-        extrasamples=["unspecified"] * (channels - (3 if is_rgb else 1)) or None,
-        iccprofile=_profile(pixels, metadata),
-    )
+        extrasamples=["unspecified"] * (result.channels - (3 if is_rgb else 1)) or None,
+        iccprofile=_profile(result),
+        **measures.tiff_options(result.pixels),
+    ).getvalue()
 
 
-def _dng(path: Path, pixels: np.ndarray, metadata: Metadata) -> None:
-    channels = np.atleast_3d(pixels).shape[2]
-    camera = exif.of_result(metadata)
-    name = " ".join(camera[tag].strip("\0 ") for tag in (Tag.Make, Tag.Model) if tag in camera) or "mirestore"
+def dng(result: Result) -> bytes:
+    channels, profile = result.channels, result.metadata.get("dng_profile", ())
+    camera = exif_block.Block.parse(result.metadata.get("exif"))
+    name = b" ".join(filter(None, map(camera.value, (Tag.Make, Tag.Model)))).strip() or b"mirestore"
+    version = 6 if any(tag[0] in LATER_PROFILE_CODES for tag in profile) else 4
     own: list[TiffTag] = [
-        (Tag.DNGVersion, DATATYPE.BYTE, 4, (1, 4, 0, 0)),
-        (Tag.DNGBackwardVersion, DATATYPE.BYTE, 4, (1, 1, 0, 0)),
-        (Tag.UniqueCameraModel, DATATYPE.ASCII, 0, name.encode()),
-        (Tag.WhiteLevel, DATATYPE.LONG, channels, (np.iinfo(pixels.dtype).max,) * channels),
+        (Tag.DNGVersion, DATATYPE.BYTE, 4, (1, version, 0, 0)),
+        (Tag.DNGBackwardVersion, DATATYPE.BYTE, 4, (1, 4 if result.pixels.dtype.kind == "f" else 1, 0, 0)),
+        (Tag.UniqueCameraModel, DATATYPE.ASCII, 0, name),
+        (Tag.WhiteLevel, DATATYPE.LONG, channels, (int(result.white),) * channels),
     ]
     if channels == 3:
-        own += _colour_tags(metadata)
+        own += _colour_tags(result.metadata)
     # The profile of a source DNG replaces the one that is made up from LibRaw's single matrix.
-    tags = {tag[0]: tag for tag in (*own, *metadata.get("dng_profile", ()))}
-    _write_tiff(path, pixels, metadata, list(tags.values()), photometric="rgb" if channels == 3 else "minisblack")
+    tags = {tag[0]: tag for tag in (*own, *profile)}
+    file = _tiff_page(result, list(tags.values()), photometric="rgb" if channels == 3 else "minisblack")
     # tifffile refuses to write linear RAW with one channel.
-    with tifffile.TiffFile(path, mode="r+") as file:
-        file.pages.first.tags["PhotometricInterpretation"].overwrite(PHOTOMETRIC.LINEAR_RAW)
+    with tifffile.TiffFile(file, offset=0) as written:
+        written.pages.first.tags["PhotometricInterpretation"].overwrite(PHOTOMETRIC.LINEAR_RAW)
+    return file.getvalue()
 
 
-def _colour_tags(metadata: Metadata) -> list[TiffTag]:
+def _colour_tags(metadata: dict[str, Any]) -> list[TiffTag]:
     """The white balance and the matrix from XYZ to camera RGB. An unknown camera gets the primaries of sRGB."""
     to_xyz = SRGB_TO_XYZ @ metadata.get("colour_matrix", np.eye(3)) * metadata.get("daylight", 1)
     neutral = 1 / metadata.get("white_balance", np.ones(3))
@@ -98,61 +102,51 @@ def _fractions(values: np.ndarray) -> tuple[int, ...]:
     return tuple(part for value in values.flat for part in (round(value * DENOMINATOR), DENOMINATOR))
 
 
-def _profile(pixels: np.ndarray, metadata: Metadata) -> bytes | None:
+def _profile(result: Result) -> bytes | None:
     """The frame's ICC profile, if it is for the pixels' colour space. That of a CMYK file is not."""
-    profile: bytes = metadata.get("icc_profile", b"")
-    return profile if profile[16:20] == (b"GRAY" if pixels.ndim == 2 else b"RGB ") else None
+    profile: bytes = result.metadata.get("icc_profile", b"")
+    return profile if profile[16:20] == (b"GRAY" if result.channels == 1 else b"RGB ") else None
 
 
-def _write_tiff(path: Path, pixels: np.ndarray, metadata: Metadata, tags: list[TiffTag], **options: Any) -> None:
-    """Write one page with `tags` and the capture data."""
-    capture = exif.of_result(metadata)
-    directories = {pointer: capture.get_ifd(pointer) for pointer in _POINTER_NAMES if pointer in capture}
+def _tiff_page(result: Result, tags: list[TiffTag], **options: Any) -> BytesIO:
+    """A file of one page, with `tags` and the capture data."""
+    pixels, capture, file = result.pixels, exif.of_result(result, standalone=False), BytesIO()
     bigtiff = pixels.nbytes > CLASSIC_TIFF_BYTES
     offset_type = DATATYPE.LONG8 if bigtiff else DATATYPE.LONG
     tags = [
         *tags,
         (Tag.Orientation, DATATYPE.SHORT, 1, 1),
-        *((tag, DATATYPE.ASCII, 0, capture[tag].encode()) for tag in exif.MAIN_TAGS if tag in capture),
+        *((tag, DATATYPE.ASCII, 0, capture.value(tag)) for tag in exif.MAIN_TAGS if tag in capture.main),
         # Any offset inside the file will do until the directory is appended.
-        *((_POINTER_NAMES[pointer], offset_type, 1, 16) for pointer in directories),
+        *((_POINTER_NAMES[pointer], offset_type, 1, 16) for pointer in capture.linked),
     ]
     tifffile.imwrite(
-        path,
+        file,
         pixels,
         byteorder="<",
         bigtiff=bigtiff,
         planarconfig="contig" if pixels.ndim == 3 else None,
-        software=capture[Tag.Software],
+        software=result.software,
         metadata=None,
         subfiletype=0,
         extratags=[(*tag, True) for tag in tags],
         **options,
     )
-    _append_directories(path, directories)
+    _append_directories(file, capture.linked)
+    return file
 
 
-def _append_directories(path: Path, directories: dict[IFD, dict[int, Any]]) -> None:
+def _append_directories(file: BytesIO, directories: dict[int, exif_block.Tags]) -> None:
     """Add the EXIF and GPS directories, which tifffile cannot write, and point their tags at them."""
-    with tifffile.TiffFile(path) as tiff:
-        layout = tiff.tiff
+    with tifffile.TiffFile(file, offset=0) as written:
+        layout = written.tiff
         # The value is the last field of a tag's entry.
-        slots = {key: tiff.pages.first.tags[key].offset + layout.tagsize - layout.offsetsize for key in directories}
-    with path.open("r+b") as file:
-        header = file.read(2 * layout.offsetsize)
-        for pointer, entries in directories.items():
-            directory = ImageFileDirectory_v2(header, group=pointer)
-            directory.update(entries)
-            end = file.seek(0, 2)
-            start = file.seek(end + end % 2)  # directories start on even offsets
-            file.write(directory.tobytes(start))
-            file.seek(slots[pointer])
-            file.write(struct.pack(layout.offsetformat, start))
-
-
-ENCODERS: dict[str, Callable[[Path, np.ndarray, Metadata], None]] = {
-    "PNG": _png,
-    "JPEG": _jpeg,
-    "TIFF": _tiff,
-    "DNG": _dng,
-}
+        slots = {key: written.pages.first.tags[key].offset + layout.tagsize - layout.offsetsize for key in directories}
+    file.seek(0)
+    header = file.read(2 * layout.offsetsize)
+    for pointer, tags in directories.items():
+        end = file.seek(0, 2)
+        start = file.seek(end + end % 2)  # directories start on even offsets
+        file.write(exif_block.pack(tags, start, group=pointer, header=header))
+        file.seek(slots[pointer])
+        file.write(struct.pack(layout.offsetformat, start))

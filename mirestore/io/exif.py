@@ -1,18 +1,17 @@
 """Capture data: what is kept of a frame's EXIF, and what a result says of itself."""
 
 import math
-import re
-import struct
 from fractions import Fraction
 from numbers import Real
 from typing import Any
 
-from PIL import Image
-from PIL.ExifTags import IFD
+from PIL.ExifTags import GPS, IFD
 from PIL.ExifTags import Base as Tag
 from PIL.TiffImagePlugin import IFDRational
+from PIL.TiffTags import ASCII, BYTE, LONG, RATIONAL, SHORT, UNDEFINED
 
-from mirestore import __version__
+from mirestore.io.exif_block import MALFORMED, Block, Tags
+from mirestore.io.formats import Result
 
 # The rest of the first directory describes the file's own pixels, its orientation among them.
 MAIN_TAGS = (Tag.Make, Tag.Model, Tag.DateTime, Tag.Artist, Tag.Copyright)
@@ -24,36 +23,34 @@ STALE_TAGS = {
     Tag.ExifInteroperabilityOffset,
     Tag.ExifImageWidth,
     Tag.ExifImageHeight,
+    Tag.CompressedBitsPerPixel,
+    Tag.ComponentsConfiguration,
     Tag.FocalPlaneXResolution,
     Tag.FocalPlaneYResolution,
     Tag.FocalPlaneResolutionUnit,
     Tag.SubjectLocation,
     0x9214,  # SubjectArea
     0xA302,  # CFAPattern
+    0xEA1C,  # Windows' padding
+    0xEA1D,  # and its offset of the maker note
 }
+# These name a person, a camera or a shot. Apps put any of that, and the place, in the comment.
+PRIVATE_TAGS = {Tag.CameraOwnerName, Tag.BodySerialNumber, Tag.LensSerialNumber, Tag.ImageUniqueID, Tag.UserComment}
+# Only the standard's tags are known to be harmless, and of those only the ones up to its version 2.32.
+PUBLIC_TAGS = {tag for tag in Tag if Tag.ExposureTime <= tag <= Tag.LensModel or tag == Tag.Gamma} - PRIVATE_TAGS
+UNCALIBRATED, SRGB = 0xFFFF, 1  # values of ColorSpace
+INCH = 2
 
 FULL_FRAME_DIAGONAL = math.hypot(36, 24)  # in millimetres; it defines the "35 mm equivalent"
 MILLIMETRES_PER_UNIT = {2: 25.4, 3: 10.0, 4: 1.0}
-# What Pillow raises on malformed tags. They are common, and no reason to refuse sound pixels.
-MALFORMED = (SyntaxError, OSError, ValueError, TypeError, AttributeError, struct.error, Warning)
 
 
-def parse(block: bytes | None) -> Image.Exif:
-    """The tags in an EXIF block; none if it is missing or malformed."""
-    exif = Image.Exif()
-    try:
-        exif.load(block or b"")
-    except MALFORMED:
-        return Image.Exif()
-    return exif
-
-
-def capture_data(exif: Image.Exif, size: tuple[int, ...], known: dict[int, Any] | None = None) -> dict[str, Any]:
-    """The metadata that `exif` gives of a frame of `size`.
+def capture_data(block: Block, size: tuple[int, ...], known: Tags | None = None) -> dict[str, Any]:
+    """The metadata that `block` gives of a frame of `size`.
 
     Parameters
     ----------
-    exif : PIL.Image.Exif
+    block : Block
     size : tuple of int
     known : dict, optional
         Tags of the EXIF directory that are known some other way.
@@ -63,40 +60,66 @@ def capture_data(exif: Image.Exif, size: tuple[int, ...], known: dict[int, Any] 
     dict
         "exif" is a block of the tags that stay true of a result, and "focal_length" is in pixels. Either may be absent.
     """
-    kept = Image.Exif()
+    exposure = {tag: value for tag, value in block.main.items() if tag in EXPOSURE_TAGS}
+    details = (known or {}) | exposure | block.linked.get(IFD.Exif, {})
+    fresh = {tag: value for tag, value in details.items() if tag not in STALE_TAGS and _is_sound(tag, value[1])}
+    linked = block.linked | {IFD.Exif: fresh}
+    texts = {tag: value for tag, value in block.main.items() if value[0] == ASCII}
+    kept = Block(
+        {tag: value for tag, value in texts.items() if tag in MAIN_TAGS and _is_sound(tag, value[1])},
+        {pointer: tags for pointer, tags in linked.items() if tags},
+    )
     try:
-        exposure: dict[int, Any] = {tag: exif[tag] for tag in EXPOSURE_TAGS if tag in exif}
-        details = (known or {}) | exposure | exif.get_ifd(IFD.Exif)
-        kept.update({tag: exif[tag] for tag in MAIN_TAGS if isinstance(exif.get(tag), str)})
-        fresh = {tag: value for tag, value in details.items() if tag not in STALE_TAGS}
-        for pointer, directory in (IFD.Exif, fresh), (IFD.GPSInfo, exif.get_ifd(IFD.GPSInfo)):
-            if directory:
-                kept[pointer] = directory
         # Packed now, so that a tag that cannot be written does not fail after the long work.
-        facts = {"exif": kept.tobytes() if kept else None, "focal_length": _focal_length(details, size)}
+        facts = {
+            "exif": bytes(kept) if kept.main or kept.linked else None,
+            "focal_length": _focal_length({tag: value for tag, (_, value) in details.items()}, size),
+        }
     except MALFORMED:
         return {}
     return {key: value for key, value in facts.items() if value}
 
 
-def of_result(metadata: dict[str, Any]) -> Image.Exif:
-    """The tags of a result whose reference frame has `metadata`."""
-    exif = parse(metadata.get("exif"))
-    exif[Tag.Orientation] = 1
-    exif[Tag.Software] = f"mirestore {__version__} (generation {metadata.get('generation', 0) + 1})"
-    return exif
+def of_result(result: Result, *, standalone: bool) -> Block:
+    """The tags of a result. A `standalone` block is for a JPEG or PNG, where the standard requires more of them."""
+    block = Block.parse(result.metadata.get("exif"))
+    block.main |= {Tag.Orientation: (SHORT, 1), Tag.Software: (ASCII, result.software.encode())}
+    details = block.linked.pop(IFD.Exif, {})
+    if not result.keep_location:
+        block.linked.pop(IFD.GPSInfo, None)
+        details = {tag: value for tag, value in details.items() if tag in PUBLIC_TAGS}
+    elif IFD.GPSInfo in block.linked:
+        block.linked[IFD.GPSInfo].setdefault(GPS.GPSVersionID, (BYTE, bytes([2, 3, 0, 0])))
+    if standalone:
+        rows, columns = result.pixels.shape[:2]
+        block.main |= dict.fromkeys((Tag.XResolution, Tag.YResolution), (RATIONAL, 72))
+        block.main |= {Tag.ResolutionUnit: (SHORT, INCH), Tag.YCbCrPositioning: (SHORT, 1)}
+        details[Tag.ComponentsConfiguration] = UNDEFINED, bytes([1, 2, 3, 0] if result.channels > 1 else [1, 0, 0, 0])
+        details |= {Tag.ExifImageWidth: (LONG, columns), Tag.ExifImageHeight: (LONG, rows)}
+    if details:
+        details[Tag.ExifVersion] = UNDEFINED, b"0232"  # phones use tags that are newer than the version they state
+        details.setdefault(Tag.FlashPixVersion, (UNDEFINED, b"0100"))
+        details.setdefault(Tag.ColorSpace, (SHORT, UNCALIBRATED if "icc_profile" in result.metadata else SRGB))
+        block.linked[IFD.Exif] = details
+    return block
 
 
-def generation(software: str) -> int:
-    """How often the picture in a file has passed through `write`, going by its Software tag."""
-    mark = re.fullmatch(r"mirestore \S+ \(generation (\d+)\)", software)
-    return int(mark[1]) if mark else 0
+def software(block: Block) -> str:
+    """The program that wrote the file."""
+    text = block.value(Tag.Software)
+    return text.decode("latin-1") if isinstance(text, bytes) else ""
 
 
-def rational(value: float) -> IFDRational:
-    """A measurement as the fraction that a camera would state."""
+def rational(value: float) -> tuple[int, IFDRational]:
+    """A measurement as the tag that a camera would state."""
     # The shortest exposures are 1/32,000 s.
-    return IFDRational(Fraction(value).limit_denominator(32_000))
+    return RATIONAL, IFDRational(Fraction(value).limit_denominator(32_000))
+
+
+def _is_sound(tag: int, value: Any) -> bool:
+    """Cameras with no clock leave a date blank."""
+    is_date = tag in (Tag.DateTime, Tag.DateTimeOriginal, Tag.DateTimeDigitized)
+    return not is_date or (isinstance(value, bytes) and value[:4].isdigit() and int(value[:4]) > 0)
 
 
 def _focal_length(details: dict[int, Any], size: tuple[int, ...]) -> float | None:
@@ -106,7 +129,7 @@ def _focal_length(details: dict[int, Any], size: tuple[int, ...]) -> float | Non
 
     if equivalent := number(Tag.FocalLengthIn35mmFilm):
         return equivalent * math.hypot(*size[:2]) / FULL_FRAME_DIAGONAL
-    unit = MILLIMETRES_PER_UNIT.get(details.get(Tag.FocalPlaneResolutionUnit, 2), math.inf)
+    unit = MILLIMETRES_PER_UNIT.get(details.get(Tag.FocalPlaneResolutionUnit, INCH), math.inf)
     # The focal plane's resolution counts the camera's pixels, and the picture may have been resized since. With
     # no record of the camera's size, there is no telling.
     recorded = max(number(Tag.ExifImageWidth), number(Tag.ExifImageHeight))

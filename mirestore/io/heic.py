@@ -5,9 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pillow_heif
+from PIL.ExifTags import Base as Tag
 
-from mirestore.io import exif
-from mirestore.io.formats import Frame, Header, split_alpha
+from mirestore.io import colour, exif
+from mirestore.io.channels import split_alpha
+from mirestore.io.exif_block import Block
+from mirestore.io.formats import TRANSPOSE, Frame, Header, exif_flips
 
 
 def probe(path: Path) -> Header:
@@ -23,8 +26,12 @@ def decode(path: Path, indices: range) -> Iterator[Frame]:
         # libheif turns the picture upright. The EXIF orientation only repeats that, and must not be applied.
         pixels = np.array(image)
         pixels, valid = split_alpha(pixels) if image.has_alpha else (pixels, None)
-        facts = exif.capture_data(exif.parse(image.info.get("exif")), pixels.shape)
-        yield Frame(pixels, valid, metadata=facts | {"icc_profile": image.info.get("icc_profile")})
+        tags, nclx = Block.parse(image.info.get("exif")), image.info.get("nclx_profile")
+        facts = exif.capture_data(tags, pixels.shape) | {"icc_profile": image.info.get("icc_profile")}
+        if exif_flips(tags.value(Tag.Orientation)) & TRANSPOSE:
+            facts["readout"] = 1
+        codes = colour.Codes(nclx["color_primaries"], nclx["transfer_characteristics"]) if nclx else None
+        yield colour.interpreted(Frame(pixels, valid, metadata=facts), codes)
 
 
 def _images(path: Path) -> list[pillow_heif.HeifImage]:

@@ -1,6 +1,5 @@
 """From files to a burst."""
 
-import math
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -10,17 +9,14 @@ from typing import Any
 import numpy as np
 
 from mirestore._input import checks
-from mirestore._input.mosaic import parse_pattern, shift_pattern
+from mirestore._input.mosaic import parse_pattern, shift_pattern, unpack_mask
 from mirestore.burst import Burst, as_burst, natural_levels
 from mirestore.errors import InputError
-from mirestore.io.exif import generation
+from mirestore.io import channels, choosing
 from mirestore.io.formats import Frame, Header, PathLike, blaming, lift_counts, reader_of
 from mirestore.io.listing import list_inputs
+from mirestore.io.marks import generation
 
-# Checked against headers, so that a wrong file cannot exhaust the memory.
-MAX_PIXELS = 250_000_000  # in a frame; the largest cameras give 200 million
-MAX_FRAMES = 256  # about ten seconds of video
-MAX_SAMPLES = 8_000_000_000  # in a burst; 16 GB at 16 bits
 # A camera measures its levels anew for each shot. Ranges further apart than this are of different depths.
 LEVEL_TOLERANCE = 1.25
 
@@ -53,14 +49,14 @@ def load(images: Any, *, cfa: Any = None, valid: Any = None, levels: Any = None,
 def read(
     paths: PathLike | Iterable[PathLike],
     *,
-    frames: slice | None = None,
+    frames: slice | str | None = None,
     crop: tuple[slice, slice] | None = None,
     cfa: Any = None,
     valid: Any = None,
     levels: Any = None,
     encoding: Any = None,
 ) -> Burst:
-    """Read a burst from pictures, RAW files, a folder, a multi-page TIFF or a video.
+    """Read a burst from pictures, RAW files, a folder, a stack or a video.
 
     Frames keep their depth and are turned upright. Alpha becomes a mask. A folder is read in natural order, past
     hidden files, sidecars and earlier results, and a RAW file and its JPEG count once.
@@ -68,12 +64,13 @@ def read(
     Parameters
     ----------
     paths : path or iterable of paths
-    frames : slice, optional
-        The frames to keep, counted from 0 through all the files.
+    frames : slice or str, optional
+        The frames to keep, counted from 0 through all the files; or "best:N" for the N sharpest, in their order.
     crop : (slice, slice), optional
         The rows and columns to keep, of the upright frame.
     cfa, valid, levels, encoding : optional
-        As for `restore`. `cfa` starts at the whole frame's first pixel; `valid` is for what is kept.
+        As for `restore`. `cfa` starts at the whole frame's first pixel; `valid` is for the rectangle that is
+        kept, and has one mask for all frames, one for each that is kept, or one for each that the files hold.
 
     Returns
     -------
@@ -88,62 +85,56 @@ def read(
     if not given:
         raise InputError("there are no frames")
     files, originals = list_inputs(given)
-    chosen = _choose(files, slice(None) if frames is None else frames)
-    _check_limits(chosen, crop)
+    chosen, best = choosing.choose(files, frames, crop)
+    numbered = _singles(chosen, originals, crop, cfa)
+    numbers, bursts = zip(*(numbered if best is None else choosing.sharpest(numbered, best)), strict=True)
 
-    bursts: list[Burst] = []
-    for path, header, indices in chosen:
-        with blaming(path):
-            for index, frame in zip(indices, reader_of(path).decode(path, indices), strict=True):
-                size = frame.pixels.shape[:2]
-                facts = {"path": path, "size": size, "generation": generation(header.software), "originals": originals}
-                burst = _single(frame, str(path) if header.count == 1 else f"frame {index} of {path}", facts)
-                _check_same_kind(burst, bursts[0] if bursts else burst)
-                bursts.append(burst if crop is None else _cut_out(burst, crop))
-
-    burst = _join(bursts)
+    burst = _join(list(bursts))
     if cfa is not None:
         facts = burst.metadata[0]
         cfa = shift_pattern(parse_pattern(cfa, facts["size"]), *facts.get("origin", (0, 0)))
+    if valid is not None:
+        valid = _masks_of_chosen(valid, numbers, sum(header.count for _, header in files), burst)
     return as_burst(burst, cfa=cfa, valid=valid, levels=levels, encoding=encoding)
 
 
-def _choose(files: list[tuple[Path, Header]], frames: slice) -> list[tuple[Path, Header, range]]:
-    """Each file that holds chosen frames, with their indices in it."""
-    total = sum(header.count for _, header in files)
-    source = str(files[0][0]) if len(files) == 1 else f"the burst that starts with {files[0][0]}"
-    if not isinstance(frames, slice) or (frames.step is not None and frames.step < 1):
-        raise InputError(f"frames must be a rising slice, such as slice(10, 40), not {frames!r}")
-    wanted = range(total)[frames]
-    if not wanted:
-        raise InputError(f"none of the {total} frames of {source} is among those chosen")
-    if len(wanted) > MAX_FRAMES:
-        raise InputError(
-            f"{source} has {total} frames; choose at most {MAX_FRAMES} with --frames START:STOP, or read(frames=...)"
-        )
-    chosen, start = [], 0
-    for path, header in files:
-        if here := [index - start for index in wanted if start <= index < start + header.count]:
-            chosen.append((path, header, range(here[0], here[-1] + 1, wanted.step)))
-        start += header.count
-    return chosen
+def _singles(
+    chosen: list[choosing.Part], originals: tuple[Path, ...], crop: tuple[slice, slice] | None, cfa: Any
+) -> Iterator[tuple[int, Burst]]:
+    """Each chosen frame's number among all, and a burst of it alone."""
+    first, sites = None, None
+    for path, header, indices, start in chosen:
+        with blaming(path):
+            for index, frame in zip(indices, _decode(path, header, indices), strict=True):
+                if cfa is not None and frame.pixels.shape[2:] == (4,):
+                    sites = sites or channels.site_order(frame, cfa)
+                    frame = channels.unpacked(frame, sites)
+                frame = channels.with_alpha_as_mask(frame)
+                size = frame.pixels.shape[:2]
+                facts = {"path": path, "size": size, "generation": generation(header.software), "originals": originals}
+                burst = _single(frame, str(path) if header.count == 1 else f"frame {index} of {path}", facts)
+                first = first or burst
+                _check_same_kind(burst, first)
+                yield start + index, burst if crop is None else _cut_out(burst, crop)
 
 
-def _check_limits(chosen: list[tuple[Path, Header, range]], crop: tuple[slice, slice] | None) -> None:
-    samples = 0
-    for path, header, indices in chosen:
-        rows, columns, channels = header.shape
-        if rows * columns > MAX_PIXELS or math.prod(header.shape) > MAX_SAMPLES:
-            raise InputError(
-                f"{path} is too large: {rows} × {columns} pixels, {channels} deep; the limit is {MAX_PIXELS:,} pixels"
-            )
-        kept = rows * columns
-        if crop is not None:
-            # The header does not say which way up the frame is.
-            kept = min(kept, math.prod(len(range(max(rows, columns))[span]) for span in crop))
-        samples += len(indices) * kept * channels
-        if samples > MAX_SAMPLES:
-            raise InputError(f"{path} takes the burst past {MAX_SAMPLES:,} samples; use --frames or --crop")
+def _decode(path: Path, header: Header, indices: range) -> Iterable[Frame]:
+    if not header.may_be_channels:
+        return reader_of(path).decode(path, indices)
+    planes = list(reader_of(path).decode(path, range(header.shape[2])))
+    masks = [plane.valid for plane in planes if plane.valid is not None]
+    valid = np.all(masks, axis=0) if masks else None
+    return [replace(planes[0], pixels=np.dstack([plane.pixels for plane in planes]), valid=valid)]
+
+
+def _masks_of_chosen(valid: Any, numbers: tuple[int, ...], total: int, burst: Burst) -> list[np.ndarray | None]:
+    """A mask for each frame of `burst`, at its size."""
+    if not checks.one_each(valid):
+        valid = [valid] * len(burst)
+    elif len(valid) == total:
+        valid = [valid[number] for number in numbers]
+    packed_size = (burst.size[0] / 2, burst.size[1] / 2) if "packed" in burst.metadata[0] else None
+    return [unpack_mask(np.asarray(mask)) if np.shape(mask) == packed_size else mask for mask in valid]
 
 
 def _single(frame: Frame, name: str, facts: dict[str, Any]) -> Burst:
@@ -155,7 +146,7 @@ def _single(frame: Frame, name: str, facts: dict[str, Any]) -> Burst:
 def _cut_out(burst: Burst, crop: tuple[slice, slice]) -> Burst:
     """A crop that does not keep the whole frame in memory."""
     part = burst.crop(*crop)
-    return replace(part, frames=(part[0].copy(),))
+    return replace(part, frames=(part[0].copy(),), valid=(None if part.valid[0] is None else part.valid[0].copy(),))
 
 
 def _check_same_kind(burst: Burst, first: Burst) -> None:
@@ -188,6 +179,6 @@ def _join(bursts: list[Burst]) -> Burst:
         levels=(black, min(burst.levels[1] for burst in bursts)),
         cfa=first.cfa,
         valid=tuple(burst.valid[0] for burst in bursts),
-        encoding=first.encoding,
+        encoding=first.encoding if all(burst.encoding == first.encoding for burst in bursts) else None,
         metadata=tuple(burst.metadata[0] for burst in bursts),
     )

@@ -4,17 +4,16 @@ The gains go on the result and not on the frames, whose noise and clipping are s
 """
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from mirestore._input.mosaic import tile_pattern
+from mirestore.io.opcodes import FIX_VIGNETTE_RADIAL, GAIN_MAP, Opcode
 
-FIX_VIGNETTE_RADIAL, GAIN_MAP = 3, 9  # opcodes of the DNG specification
 # Maps have about 17 nodes a side, each on its own grid. They are gathered on one that is fine enough to lose nothing.
 NODES = 129
-_OPCODE_HEADER = struct.Struct(">4I")
 _GAIN_MAP_HEADER = struct.Struct(">10I4dI")
 
 
@@ -26,19 +25,18 @@ class Area(NamedTuple):
     shape: tuple[int, ...]
 
 
-def gain_grid(opcode_lists: Sequence[bytes], area: Area, pattern: np.ndarray | None) -> np.ndarray | None:
+def gain_grid(opcodes: Sequence[Opcode], area: Area, pattern: np.ndarray | None) -> np.ndarray | None:
     """The gain of each colour on a grid from edge to edge of the visible pixels, or None if no opcode gives one."""
     channels = 3 if pattern is not None or len(area.shape) == 3 else 1
     rows, columns = (area.start[axis] + np.linspace(0, area.shape[axis], NODES) for axis in (0, 1))
     grid = np.ones((NODES, NODES, channels))
-    for opcodes in opcode_lists:
-        for opcode, parameters in _opcodes(opcodes):
-            if opcode == GAIN_MAP:
-                gains, share = _gain_map(parameters, rows, columns, area, pattern, channels)
-                # Each of a mosaic's two greens has a map, and green gets their geometric mean.
-                grid *= gains**share
-            elif opcode == FIX_VIGNETTE_RADIAL:
-                grid *= _radial(parameters, rows, columns, area)[..., None]
+    for code, parameters in opcodes:
+        if code == GAIN_MAP:
+            gains, share = _gain_map(parameters, rows, columns, area, pattern, channels)
+            # Each of a mosaic's two greens has a map, and green gets their geometric mean.
+            grid *= gains**share
+        elif code == FIX_VIGNETTE_RADIAL:
+            grid *= _radial(parameters, rows, columns, area)[..., None]
     return None if (grid == 1).all() else grid.astype(np.float32)
 
 
@@ -51,15 +49,6 @@ def interpolate(grid: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.n
         weight = (positions - before).astype(grid.dtype).reshape((-1,) + (1,) * (2 - axis))
         grid = (1 - weight) * grid.take(before, axis) + weight * grid.take(np.minimum(before + 1, last), axis)
     return grid
-
-
-def _opcodes(block: bytes) -> Iterator[tuple[int, bytes]]:
-    (count,) = struct.unpack_from(">I", block)
-    position = 4
-    for _ in range(count):
-        opcode, _version, _flags, length = _OPCODE_HEADER.unpack_from(block, position)
-        position += _OPCODE_HEADER.size + length
-        yield opcode, block[position - length : position]
 
 
 def _gain_map(

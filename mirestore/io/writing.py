@@ -1,32 +1,74 @@
 """From a result to a file: which values each format gets, and at what depth."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mirestore._input import checks
 from mirestore._runtime.atomic import check_writable, whole_file
-from mirestore.burst import Burst, as_burst, natural_levels
+from mirestore.burst import Burst, Encoding, as_burst, natural_levels
 from mirestore.errors import InputError
-from mirestore.io.development import by_bands, camera_rows, check_result, develop_rows
-from mirestore.io.formats import PathLike
+from mirestore.io import marks
+from mirestore.io.development import by_bands, camera_rows, check_result, develop_rows, with_square_pixels
+from mirestore.io.formats import PathLike, Placement, Result, module_of
 from mirestore.model.response import srgb_to_linear
 
-FORMATS = {".png": "PNG", ".tif": "TIFF", ".tiff": "TIFF", ".jpg": "JPEG", ".jpeg": "JPEG", ".dng": "DNG"}
-CHANNELS = {"PNG": (1, 3, 4), "JPEG": (1, 3), "DNG": (1, 3)}  # a TIFF takes any number
+
+class Format(NamedTuple):
+    """A format's name, the module and the function that encode it, and its numbers of channels if they are limited."""
+
+    name: str
+    module: str
+    function: str = "encode"
+    channels: tuple[int, ...] | None = None
+
+
+class Conversion(NamedTuple):
+    """A function from rows of a result to the values that a file stores, before rounding; their type and white."""
+
+    rows: Callable[[slice], np.ndarray]
+    dtype: np.dtype
+    white: float
+    encoding: Encoding
+
+
+FORMATS = {
+    ".png": Format("PNG", "encoders", "png", (1, 3, 4)),
+    **dict.fromkeys((".tif", ".tiff"), Format("TIFF", "encoders", "tiff")),
+    **dict.fromkeys((".jpg", ".jpeg"), Format("JPEG", "encoders", "jpeg", (1, 3))),
+    ".dng": Format("DNG", "encoders", "dng", (1, 3)),
+    **dict.fromkeys((".fits", ".fit", ".fts"), Format("FITS", "fits")),
+    ".npy": Format("NPY", "npy"),
+    ".jp2": Format("JPEG 2000", "jpeg2000", channels=(1, 3)),
+    ".pgm": Format("PGM", "netpbm", channels=(1,)),
+    ".ppm": Format("PPM", "netpbm", channels=(3,)),
+    ".ser": Format("SER", "ser", channels=(1, 3)),
+}
+STATE_THEIR_DEPTH = ("JPEG 2000", "PGM", "PPM", "SER")
 
 # Floats may be in any units. They are taken to be in others than 0..1 if all but a few outliers do not fit these
 # bounds, which leave room for noise and overshoot; or if at 8 bits every pixel would be black.
 NEAR_UNIT_RANGE, OUTLIERS, DARKEST_PEAK = (-1, 2), 0.005, 1 / 255
 
 
-def write(path: PathLike, image: np.ndarray, *, like: Burst | None = None, reference: int = 0) -> None:
-    """Write a result as PNG, TIFF, JPEG or linear DNG, by the suffix of `path`, whole or not at all.
+def write(
+    path: PathLike,
+    image: np.ndarray,
+    *,
+    like: Burst | None = None,
+    reference: int = 0,
+    encoding: Encoding | None = None,
+    keep_location: bool = False,
+    recipe: str | None = None,
+) -> None:
+    """Write a result in the format that the suffix of `path` names, whole or not at all.
 
-    A TIFF has the frames' own type and counts, and so does a PNG where it can. Results of RAW files and mosaics are
-    developed, except for DNG. Without `like`, floats go to TIFF as they are and to PNG at 16 bits.
+    A TIFF has the frames' own type and counts, and so does a PNG where it can. FITS has their counts as floats, and NPY
+    has `image` itself. Results of RAW files and mosaics are developed, except for those two and DNG. Without `like`,
+    floats go to TIFF as they are and to PNG at 16 bits.
 
     Parameters
     ----------
@@ -34,34 +76,52 @@ def write(path: PathLike, image: np.ndarray, *, like: Burst | None = None, refer
     image : ndarray, shape (rows, columns[, channels])
         With black at 0 and white at 1, as `restore` gives it. Integers are counts, like those of a frame.
     like : Burst, optional
-        The frames. They give the depth, the levels, the colour profile and the capture data.
+        The frames. They give the depth, the levels, the colour profile, the capture data and the calibration.
     reference : int
         The frame whose profile and capture data carry over.
+    encoding : {"linear", "srgb"}, optional
+        That of `image`, such as `model.encoding`, if the frames state none. DNG and FITS need it.
+    keep_location : bool
+        Whether the GPS position, the owner's name and serial numbers carry over too.
+    recipe : str, optional
+        Letters and digits to keep in the file's mark, by which a batch knows its finished work.
 
     Raises
     ------
     InputError
         If `path` is one of the inputs or cannot be written, or if its format cannot hold the image.
     """
-    from mirestore.io import encoders
-
     path, image = Path(path), checks.image(image, "the image")
     checks.finite(image, "the image")
     if like is not None:
         check_result(image, like, reference)
     if image.shape[2:] == (1,):
         image = image[..., 0]
-    kind = _format_of(path, like, np.atleast_3d(image).shape[2])
-    if like is None:
-        # A lone image stands for its own burst.
-        like = as_burst([image])
-    if image.dtype.kind != "f":
+    chosen = _format_of(path, like, np.atleast_3d(image).shape[2])
+    if recipe and not (recipe.isascii() and recipe.isalnum() and len(recipe) <= marks.LONGEST_RECIPE):
+        raise InputError(f"recipe must be at most {marks.LONGEST_RECIPE} letters and digits, not {recipe!r}")
+    if encoding is not None:
+        checks.encoding(encoding, mosaic=False)
+    # A lone image stands for its own burst.
+    like = as_burst([image]) if like is None else like
+    like = replace(like, encoding=like.encoding or encoding)
+    facts, is_result = like.metadata[reference], image.dtype.kind == "f"
+    mark = marks.Mark(facts.get("generation", 0) + is_result, is_result and beside_frames(path, like), recipe)
+    placement = _placement(image, like, reference)
+
+    if not is_result and chosen.name != "NPY":
         black, white = like.levels if image.dtype == like[0].dtype else natural_levels(image.dtype)
         image = (image - black) / (white - black)
-    convert, dtype = _conversion(kind, image, like, reference)
-    pixels = by_bands(lambda rows: _cast(convert(rows), dtype), image.shape, dtype)
+    if chosen.name not in ("FITS", "NPY"):
+        image = with_square_pixels(image, facts)
+    conversion = _conversion(chosen.name, image, like, reference)
+    pixels = by_bands(lambda rows: _cast(conversion.rows(rows), conversion.dtype), image.shape, conversion.dtype)
+    if chosen.name == "TIFF" and placement:
+        facts = _with_holes(pixels, like, reference)
+    result = Result(pixels, conversion.white, conversion.encoding, facts, placement, str(mark), keep_location)
     with whole_file(path) as temporary:
-        encoders.ENCODERS[kind](temporary, pixels, like.metadata[reference])
+        # Encoded in memory, since the libraries' own writers miss a disk that fills on their last block.
+        temporary.write_bytes(getattr(module_of(chosen.module, f"cannot write {path}"), chosen.function)(result))
 
 
 def check_output(path: PathLike, like: Burst | None = None) -> None:
@@ -78,46 +138,90 @@ def check_not_input(path: PathLike, burst: Burst) -> None:
         raise InputError(f"cannot write {path}: it is one of the inputs")
 
 
-def _format_of(path: Path, like: Burst | None, channels: int | None) -> str:
+def beside_frames(path: Path, burst: Burst) -> bool:
+    """Whether `path` is in a folder that `burst` was read from."""
+    return path.parent.resolve() in {facts["path"].parent.resolve() for facts in burst.metadata if "path" in facts}
+
+
+def _format_of(path: Path, like: Burst | None, channels: int | None) -> Format:
     """The format of `path`, once it is clear that it can hold the result."""
-    kind = FORMATS.get(path.suffix.lower())
-    if kind is None:
+    chosen = FORMATS.get(path.suffix.lower())
+    if chosen is None:
         raise InputError(f"cannot write {path}: the suffix must be one of {', '.join(FORMATS)}")
+    module_of(chosen.module, f"cannot write {path}")
     # Alpha from a file has become a mask, so a fourth channel is a band, which a PNG would show as transparency.
     four_bands = channels == 4 and like is not None and "path" in like.metadata[0]
-    if channels and kind in CHANNELS and (channels not in CHANNELS[kind] or four_bands):
-        raise InputError(f"cannot write {path}: {kind} cannot hold {channels} bands; use .tif")
-    if kind == "DNG" and channels:
+    if channels and chosen.channels and (channels not in chosen.channels or four_bands):
+        raise InputError(f"cannot write {path}: {chosen.name} cannot hold {channels} bands; use .tif")
+    if chosen.name == "DNG" and channels:
+        from mirestore.io.colour import has_srgb_primaries
+
         if like is None:
             raise InputError(f"cannot write {path}: a DNG needs like=, to know what the values mean")
-        profile = like.metadata[0].get("icc_profile", b"sRGB")
-        if b"sRGB" not in profile.replace(b"\0", b""):
+        if "icc_profile" in like.metadata[0] and not has_srgb_primaries(like.metadata[0]["icc_profile"]):
             raise InputError(f"cannot write {path}: a DNG cannot carry the frames' colour profile; use .tif")
     if like is not None:
         check_not_input(path, like)
-    return kind
+    return chosen
 
 
-def _conversion(
-    kind: str, image: np.ndarray, like: Burst, reference: int
-) -> tuple[Callable[[slice], np.ndarray], np.dtype]:
-    """A function from rows of `image` to the values that the file stores, before rounding; and their type."""
+def _placement(image: np.ndarray, like: Burst, reference: int) -> Placement | None:
+    (rows, columns), (top, left) = like.size, like.metadata[reference].get("origin", (0, 0))
+    return Placement(top, left, image.shape[0] / rows) if image.shape[0] * columns == image.shape[1] * rows else None
+
+
+def _with_holes(pixels: np.ndarray, like: Burst, reference: int) -> dict[str, Any]:
+    """Put a map's no-data value where no frame has data, so that no ground is made up; give the metadata to write."""
+    facts = like.metadata[reference]
+    if "no_data" not in facts or not facts["calibration"].geo or like.cfa is not None:
+        return facts | {"no_data": None}
+    no_data = facts["no_data"]
+    if pixels.dtype.kind != "f":  # real data that was clipped or rounded to the value would pass for a hole
+        pixels[pixels == no_data] = no_data - 1 if no_data == np.iinfo(pixels.dtype).max else no_data + 1
+    if all(valid is not None for valid in like.valid):
+        rows, columns = (np.arange(pixels.shape[axis]) * like.size[axis] // pixels.shape[axis] for axis in (0, 1))
+        pixels[~np.any(np.array(like.valid), axis=0)[np.ix_(rows, columns)]] = no_data
+    return facts
+
+
+def _conversion(name: str, image: np.ndarray, like: Burst, reference: int) -> Conversion:
+    facts, (black, white), encoding = like.metadata[reference], like.levels, like.likely_encoding
     own = np.dtype(like[0].dtype.name) if like[0].dtype.kind in "iu" else np.result_type(like[0].dtype, np.float32)
-    viewing, top = (np.dtype(np.uint8), 255) if kind == "JPEG" else (np.dtype(np.uint16), 65535)
-    if like.cfa is not None or like.metadata[reference].get("raw"):
-        brightest = _viewing_range(like, reference)[1]
-        light = image if brightest == 1 else image / brightest
-        render = camera_rows if kind == "DNG" else develop_rows
-        return lambda rows: top * render(light, rows, like, reference), viewing
+    floats = np.dtype(np.float32)
+    viewing, top = (np.dtype(np.uint8), 255) if name == "JPEG" else (np.dtype(np.uint16), 65535)
 
-    black, white = like.levels
-    if kind == "TIFF" or (kind == "PNG" and _fits_png(like, reference)):
-        stored = own if kind == "TIFF" or own == np.uint8 else viewing
-        return lambda rows: black + (white - black) * image[rows].astype(float), stored
+    def counts(rows: slice) -> np.ndarray:
+        return black + (white - black) * image[rows].astype(float)
+
+    if name == "NPY":
+        return Conversion(lambda rows: image[rows], image.dtype, 1, encoding)
+    if name == "FITS":  # floats, since a sharpened star may peak above the frames' type
+        return Conversion(counts, floats, white, encoding)
+    if name == "DNG" and (("raw" in facts and own.kind == "f") or "hdr_peak" in facts):
+        light = srgb_to_linear(image) if encoding == "srgb" else image
+        return Conversion(lambda rows: camera_rows(light, rows, like, reference), floats, 1, "linear")
+    if like.cfa is not None or "raw" in facts or ("hdr_peak" in facts and name != "TIFF"):
+        brightest = 1 if "raw" in facts or "hdr_peak" in facts else _viewing_range(like, reference)[1]
+        light = image if brightest == 1 else image / brightest
+        render = camera_rows if name == "DNG" else develop_rows
+        return Conversion(lambda rows: top * render(light, rows, like, reference), viewing, top, encoding)
+
+    if name == "TIFF":
+        return Conversion(counts, own, white, encoding)
+    if name not in ("JPEG", "DNG") and _fits_png(like, reference):
+        viewing, top = (own, 255) if own == np.uint8 else (viewing, top)
+        # The frames' own depth, such as 12 bits in 16, if the format can say so.
+        has_depth = name in STATE_THEIR_DEPTH and black == 0 and top // 256 < white <= top
+        limit = int(white) if has_depth and like[reference].max() <= white else top
+        return Conversion(lambda rows: counts(rows).clip(0, limit), viewing, limit, encoding)
 
     low, high = _viewing_range(like, reference)
-    decode = srgb_to_linear if kind == "DNG" and like.encoding != "linear" else np.asarray
-    return lambda rows: top * decode(((image[rows].astype(float) - low) / (high - low)).clip(0, 1)), viewing
+    decode = srgb_to_linear if name == "DNG" and encoding == "srgb" else np.asarray
+
+    def shown(rows: slice) -> np.ndarray:
+        return top * decode(((image[rows].astype(float) - low) / (high - low)).clip(0, 1))
+
+    return Conversion(shown, viewing, top, encoding)
 
 
 def _fits_png(like: Burst, reference: int) -> bool:
@@ -141,7 +245,7 @@ def _viewing_range(like: Burst, reference: int) -> tuple[float, float]:
 
 
 def _cast(values: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
-    if dtype.kind == "f":
+    if dtype.kind == "f" or values.dtype == dtype:
         return values
     limits = np.iinfo(dtype)
     # As a float, the largest 64-bit integer rounds up past its own range.

@@ -1,0 +1,101 @@
+"""Which frames to keep: a range, or the sharpest few; and whether they are within the limits."""
+
+import heapq
+import math
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+from mirestore._input import checks
+from mirestore.burst import Burst
+from mirestore.errors import InputError
+from mirestore.io.formats import Header
+
+# Checked against headers, so that a wrong file cannot exhaust the memory.
+MAX_PIXELS = 250_000_000  # in a frame; the largest cameras give 200 million
+MAX_FRAMES = 256  # about ten seconds of video
+MAX_SAMPLES = 8_000_000_000  # in a burst; 16 GB at 16 bits
+# Sharpness is the contrast between these two blurs, in pixels: above the grain of noise, and where seeing takes detail.
+FINE, COARSE = 1.2, 2.4
+
+
+class Part(NamedTuple):
+    """A file, the frames to decode from it, and the number among all frames of its first."""
+
+    path: Path
+    header: Header
+    indices: range
+    start: int
+
+
+def choose(
+    files: list[tuple[Path, Header]], frames: Any, crop: tuple[slice, slice] | None
+) -> tuple[list[Part], int | None]:
+    """What to decode; and how many of the sharpest to keep, or None for all."""
+    total = sum(header.count for _, header in files)
+    source = str(files[0][0]) if len(files) == 1 else f"the burst that starts with {files[0][0]}"
+    best = None
+    if isinstance(frames, str) and (found := re.fullmatch(r"best:([1-9]\d*)", frames)):
+        frames, best = None, int(found[1])
+    frames = slice(None) if frames is None else frames
+    if not isinstance(frames, slice) or (frames.step is not None and frames.step < 1):
+        raise InputError(f'frames must be a rising slice, such as slice(10, 40), or "best:N", not {frames!r}')
+    wanted = range(total)[frames]
+    if not wanted:
+        raise InputError(f"none of the {total} frames of {source} is among those chosen")
+    kept = min(len(wanted), best or total)
+    if kept > MAX_FRAMES:
+        raise InputError(
+            f"{source} has {total} frames; choose at most {MAX_FRAMES} with --frames START:STOP or --frames best:N, "
+            "or read(frames=...)"
+        )
+    parts, start = [], 0
+    for path, header in files:
+        first, stop = (len(range(wanted.start, end, wanted.step)) for end in (start, start + header.count))
+        if here := wanted[first:stop]:
+            _check_limits(path, header, crop, kept)
+            parts.append(Part(path, header, range(here[0] - start, here[-1] - start + 1, wanted.step), start))
+        start += header.count
+    return parts, best
+
+
+def sharpest(numbered: Iterable[tuple[int, Burst]], count: int) -> list[tuple[int, Burst]]:
+    """The `count` sharpest bursts of one frame, in their order. No more than that are held at a time."""
+    return sorted(heapq.nlargest(count, numbered, key=lambda item: _sharpness(item[1])), key=lambda item: item[0])
+
+
+def _check_limits(path: Path, header: Header, crop: tuple[slice, slice] | None, frames: int) -> None:
+    rows, columns, channels = header.shape
+    if rows * columns > MAX_PIXELS or math.prod(header.shape) > MAX_SAMPLES:
+        raise InputError(
+            f"{path} is too large: {rows} × {columns} pixels, {channels} deep; the limit is {MAX_PIXELS:,} pixels"
+        )
+    kept = rows * columns
+    if crop is not None:
+        # The header does not say which way up the frame is.
+        kept = min(kept, math.prod(len(range(max(rows, columns))[span]) for span in crop))
+    if frames * kept * channels > MAX_SAMPLES:
+        raise InputError(f"{path} takes the burst past {MAX_SAMPLES:,} samples; use --frames or --crop")
+
+
+def _sharpness(single: Burst) -> float:
+    """The power of fine detail, over the light. Dividing by its square would favour dim frames for their noise."""
+    valid = np.ones(single.size, bool)
+    for mask in single.valid[0], checks.measured(single[0]):
+        valid &= True if mask is None else mask
+    if not valid.any():
+        return 0.0
+    grey = np.where(valid, np.atleast_3d(single[0]).mean(axis=2), 0).astype(np.float32)
+
+    def blurred(width: float) -> np.ndarray:
+        # Even the fine blur leaves a thousandth of a Bayer pattern.
+        total, share = (cv2.GaussianBlur(plane, (0, 0), width) for plane in (grey, valid.astype(np.float32)))
+        return (total[valid] / share[valid]).astype(float)
+
+    coarse = blurred(COARSE)
+    light = np.abs(coarse).mean()
+    return float(np.mean((blurred(FINE) - coarse) ** 2) / light) if light else 0.0
