@@ -2,13 +2,15 @@
 
 import os
 import signal
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 from cameras import scene, write_pngs
 
 import mirestore.io
-from mirestore.cli import main
+from mirestore.cli import jobs, main
 
 LOOPBACK = "127.0.0.1"
 
@@ -43,6 +45,51 @@ def test_a_bad_burst_stops_nothing_and_finished_work_is_skipped(tmp_path, capsys
     assert "1 restored, 0 failed, 2 skipped" in capsys.readouterr().err
     assert (results / "shot.0.tif").stat().st_ino == first
     assert_restored(results, [0, 1, 2])
+
+
+def test_a_burst_is_redone_when_its_frames_or_options_change_and_a_foreign_file_stays(tmp_path):
+    job = jobs.Job(write_pngs(tmp_path / "burst"), tmp_path / "out.tif")
+
+    def run(overwrite=False, **options):
+        return jobs.run_job(job, jobs.Settings({}, {"max_blur": 0, "workers": 1} | options, {}, overwrite))
+
+    job.output.write_text("mine")
+    assert "mirestore did not write it" in run().error
+    assert run(overwrite=True) == jobs.Outcome(job)
+    os.utime(job.folder / "0.png", (0, 0))
+    assert run(workers=2).skipped
+    assert run(smoothing=2) == jobs.Outcome(job)
+    (job.folder / "2.png").write_bytes((job.folder / "1.png").read_bytes())
+    assert run(smoothing=2) == jobs.Outcome(job)
+    assert run(smoothing=2).skipped
+    mirestore.write(job.output, scene())  # a result with no record of how it was made
+    assert run(smoothing=2) == jobs.Outcome(job)
+
+
+def end_the_process_on_the_first_burst(job, settings):
+    if job.folder.name == "shot.0":
+        os.kill(os.getpid(), signal.SIGKILL)
+    return jobs.run_job(job, settings)
+
+
+def test_a_burst_that_kills_its_process_stops_nothing(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(jobs, "run_job", end_the_process_on_the_first_burst)
+    assert batch(make_bursts(tmp_path / "bursts", 2), tmp_path / "results") == 1
+    assert "failed: shot.0: its process was ended" in capsys.readouterr().err
+    assert_restored(tmp_path / "results", [1])
+
+
+def test_a_closed_pipe_and_an_unprintable_name_stop_nothing(tmp_path):
+    folder = tmp_path / "bursts"
+    for name in "a 東京", "b":
+        write_pngs(folder / name)
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "mirestore", "batch", folder, "-o", tmp_path / "results", "--max-blur", "0"]
+    with os.fdopen(writer, "w") as pipe:
+        environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+        done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, env=environment, check=False)
+    assert (done.returncode, done.stderr) == (0, b"mirestore: 2 restored, 0 failed\n")
 
 
 def test_a_folder_with_no_bursts_is_bad_input(tmp_path, capsys):

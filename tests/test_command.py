@@ -1,5 +1,6 @@
 """`mirestore restore`, from files to a file."""
 
+import os
 import subprocess
 import sys
 import warnings
@@ -50,6 +51,70 @@ def test_options_reach_restore_and_a_saved_model_repeats_the_result(folder, tmp_
         assert (tmp_path / name).read_bytes() == (tmp_path / "expected.png").read_bytes()
 
 
+QUICK = ["--max-blur", 0, "--workers", 1]
+
+
+@pytest.mark.parametrize(
+    ("option", "name"), [("-o", "a.png"), ("-o", "a.npy"), ("--save-model", "a.npz"), ("--report", "a.html")]
+)
+def test_only_its_own_files_are_replaced_without_being_asked(folder, tmp_path, capsys, option, name):
+    path = tmp_path / name
+    path.write_bytes(precious := (folder / "0.png").read_bytes())
+    arguments = [folder, *QUICK, "-o", tmp_path / "out.tif", option, path]
+    assert command(*arguments) == 2
+    assert "mirestore did not write it; --overwrite" in capsys.readouterr().err
+    assert path.read_bytes() == precious
+    assert command(*arguments, "--overwrite") == 0
+    assert path.read_bytes() != precious
+    assert command(*arguments) == 0
+
+
+@pytest.mark.parametrize(
+    "arguments", [["demo", "-o", "a.png"], ["demo", "--report", "a.html"], ["compare", "burst", "--report", "a.html"]]
+)
+def test_the_other_commands_replace_no_foreign_file_either(folder, monkeypatch, capsys, arguments):
+    monkeypatch.chdir(folder.parent)
+    (folder.parent / arguments[-1]).write_text("mine")
+    assert main(arguments) == 2
+    assert "--overwrite" in capsys.readouterr().err
+
+
+def test_a_forgotten_name_does_not_cost_a_frame_that_write_saved(tmp_path, capsys):
+    paths = [tmp_path / f"{index}.png" for index in range(3)]
+    for path in paths:
+        mirestore.write(path, scene())
+    assert command("-o", *paths) == 2
+    assert "is a frame like those beside it" in capsys.readouterr().err
+
+
+def test_masks_from_a_shell_pattern_go_with_their_own_frames(tmp_path, monkeypatch):
+    def fit(burst, **_):
+        hidden.extend(np.flatnonzero(~valid).item() for valid in burst.valid)
+        raise KeyboardInterrupt
+
+    hidden = []
+    monkeypatch.setattr(mirestore, "fit", fit)
+    for name in "frames", "masks":
+        (tmp_path / name).mkdir()
+    for number in 1, 2, 10:
+        Image.fromarray(np.zeros((16, 16), np.uint8)).save(tmp_path / "frames" / f"{number}.png")
+        Image.fromarray(np.arange(256).reshape(16, 16) != number).save(tmp_path / "masks" / f"{number}.png")
+    frames, masks = (sorted((tmp_path / name).iterdir()) for name in ("frames", "masks"))
+    for inputs in [tmp_path / "frames"], frames, [tmp_path / "frames", "--frames", "1:"]:
+        command(*inputs, "--valid", *masks, "-o", tmp_path / "out.png")
+    assert hidden == [1, 2, 10, 1, 10, 2, 2, 10]
+
+
+def test_a_closed_pipe_is_no_error():
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "w") as pipe:
+        done = subprocess.run(
+            [sys.executable, "-m", "mirestore", "--help"], stdout=pipe, stderr=subprocess.PIPE, check=False
+        )
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
 def test_help_loads_no_numerical_library():
     code = "import sys, mirestore.cli\ntry: mirestore.cli.main(['--help'])\nfinally: print('numpy' in sys.modules)"
     words = process("-c", code).stdout.split()
@@ -86,7 +151,9 @@ def test_bad_requests_fail_before_the_work(folder, monkeypatch, capsys, options,
     assert cause in line
 
 
-@pytest.mark.parametrize("option", ["--scale=5", "--frames=7", "--crop=1:2", "--reference=first", "--smoothing=nan"])
+@pytest.mark.parametrize(
+    "option", ["--scale=5", "--frames=7", "--frames=best:0", "--crop=1:2", "--reference=first", "--smoothing=nan"]
+)
 def test_bad_options_give_one_line(capsys, option):
     with pytest.raises(SystemExit, match="2"):
         command("burst", "-o", "out.png", option)

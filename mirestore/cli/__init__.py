@@ -12,7 +12,7 @@ import mirestore
 
 from ..errors import InputError
 from . import batch, compare, demo, restore
-from .console import plain_warnings, say
+from .console import forgiving_streams, plain_warnings, say
 
 COMMANDS = {
     "restore": restore,
@@ -32,6 +32,11 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
+    with forgiving_streams():
+        return _run(argv)
+
+
+def _run(argv: Sequence[str] | None) -> int:
     parser = _Parser(prog="mirestore", description=mirestore.__doc__)
     parser.add_argument("--version", action="version", version=f"mirestore {mirestore.__version__}")
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
@@ -46,6 +51,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return BAD_INPUT
     except MemoryError:
         say("error: out of memory; take a part with --frames or --crop, or a lower --scale")
+        return FAILED
+    except OSError as error:  # such as standard output on a full disk
+        say(f"error: {error}")
         return FAILED
     except KeyboardInterrupt:
         say("interrupted")

@@ -62,13 +62,11 @@ def chosen_methods(arguments: argparse.Namespace, **restoring: Any) -> dict[str,
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from .._runtime.atomic import check_writable
     from ..evaluation import summary
     from ..evaluation.collection import holds_bursts
     from ..evaluation.tables import as_csv, as_latex, as_markdown
 
-    if arguments.report:
-        check_writable(arguments.report)
+    options.check_outputs(arguments, arguments.report)
     many = len(arguments.inputs) == 1 and holds_bursts(arguments.inputs[0])
     with redirect_stdout(sys.stderr):  # what a method prints must not end up in the JSON
         records, sections = _compare(arguments, many)

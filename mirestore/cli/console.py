@@ -1,16 +1,45 @@
-"""What the command says on standard error: one plain line for each thing."""
+"""What the command says: one plain line for each thing, on streams that cannot stop the work."""
 
 import os
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO, cast
 
 from ..errors import RestorationWarning
 
 STDERR = 2  # the file descriptor
+
+
+class _Forgiving:
+    """A text stream that escapes what it cannot encode, and falls silent once its reader has gone."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        encoding = self._stream.encoding or "utf-8"
+        try:
+            self._stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+            self._stream.flush()
+        except BrokenPipeError:
+            with Path(os.devnull).open("w") as nowhere:
+                os.dup2(nowhere.fileno(), self._stream.fileno())
+        return len(text)
+
+
+@contextmanager
+def forgiving_streams() -> Iterator[None]:
+    """Let the work go on past a closed pipe, as after `| head`, and past a name that cannot be printed."""
+    with Path(os.devnull).open("w") as nowhere:
+        output, errors = (cast(TextIO, _Forgiving(stream or nowhere)) for stream in (sys.stdout, sys.stderr))
+        with redirect_stdout(output), redirect_stderr(errors):
+            yield
 
 
 def say(message: str) -> None:

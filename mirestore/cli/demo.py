@@ -1,6 +1,7 @@
 """Simulate a shaken burst, restore it at twice the size, and draw the result."""
 
 import argparse
+from io import BytesIO
 from pathlib import Path
 
 from ..errors import InputError
@@ -18,20 +19,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from PIL import ExifTags, Image
     from skimage.data import astronaut
 
-    from .._runtime.atomic import check_writable, whole_file
+    from .._runtime.atomic import whole_file
     from ..evaluation import baselines
     from ..evaluation.metrics import aligned_psnr
     from ..evaluation.simulation import simulate_with_model
+    from ..io.marks import Mark
     from ..pipeline import fit, restore
     from ..report import write_report
     from ..report.demonstration import plot_before_after
 
     if arguments.output.suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise InputError(f"cannot write {arguments.output}: the suffix must be .png or .jpg")
-    for path in filter(None, (arguments.output, arguments.report)):
-        check_writable(path)
+    options.check_outputs(arguments, arguments.output, arguments.report)
 
     print(f"Restoring {FRAMES} frames of {SIZE[0]} × {SIZE[1]} pixels, each shaken by {BLUR}, at ×{SCALE}.", flush=True)
     photo = astronaut()[PORTRAIT]
@@ -49,8 +51,12 @@ def run(arguments: argparse.Namespace) -> int:
 
     pictures = {f"{name}: {scores[name]:.1f} dB": images[name] for name in ("first frame", "mirestore")}
     models = {"the shake that it found in each frame": model, "the true shake": true_model}
+    figure, tags = BytesIO(), Image.Exif()
+    tags[ExifTags.Base.Software] = str(Mark(generation=1))
+    saving = {"format": arguments.output.suffix[1:].lower(), "pil_kwargs": {"quality": 92, "exif": tags}}
+    plot_before_after(pictures | {"truth": truth}, models).savefig(figure, **saving)
     with whole_file(arguments.output) as temporary:
-        plot_before_after(pictures | {"truth": truth}, models).savefig(temporary, pil_kwargs={"quality": 92})
+        temporary.write_bytes(figure.getvalue())
     if arguments.report:
         write_report(arguments.report, burst, model, images["mirestore"])
     print(f"Wrote {arguments.output}.")

@@ -7,14 +7,17 @@ from typing import Any
 
 from ..errors import InputError
 
+FRAMES_HELP = "frames to use, from 0 and without STOP; or the N sharpest"
+VALID_HELP = "a picture that is black at unusable pixels; or one for each frame"
+
 
 def add_reading(parser: argparse.ArgumentParser) -> None:
     """Add the options that choose and describe the frames."""
     add = parser.add_argument_group("the frames").add_argument
-    add("--frames", type=_span, metavar="START:STOP[:STEP]", help="frames to use, from 0; STOP is not included")
+    add("--frames", type=_frames, metavar="START:STOP[:STEP]|best:N", help=FRAMES_HELP)
     add("--crop", type=_rectangle, metavar="TOP:BOTTOM,LEFT:RIGHT", help="rows and columns to use")
-    add("--cfa", metavar="PATTERN", help="take grey frames as mosaics with this pattern, such as RGGB")
-    add("--valid", type=Path, action="append", metavar="MASK", help="a picture, black at unusable pixels; or one each")
+    add("--cfa", metavar="PATTERN", help="take grey or four-channel frames as mosaics, such as RGGB")
+    add("--valid", type=Path, action="append", nargs="+", metavar="MASK", help=VALID_HELP)
     add("--levels", type=float, nargs=2, metavar=("BLACK", "WHITE"), help="in the files' units")
     add("--encoding", choices=("linear", "srgb"), help="default: estimated")
 
@@ -32,8 +35,30 @@ def add_restoring(parser: argparse.ArgumentParser) -> None:
 
 
 def add_report(parser: argparse.ArgumentParser) -> None:
-    """Add the option that asks for an HTML report."""
+    """Add the option that asks for an HTML report, and the one that lets it or any other output replace a file."""
     parser.add_argument("--report", type=_page, metavar="FILE", help="also write a self-contained .html report")
+    parser.add_argument("--overwrite", action="store_true", help="also replace files that mirestore did not write")
+
+
+def add_privacy(parser: argparse.ArgumentParser) -> None:
+    """Add the option that lets private capture data into a result."""
+    parser.add_argument("--keep-location", action="store_true", help="keep GPS position, owner and serial numbers")
+
+
+def check_outputs(arguments: argparse.Namespace, *paths: Path | None, burst: Any = None) -> None:
+    """Raise InputError now, before the long work, unless every path that is given may be written.
+
+    With the `burst`, none may be one of its files, `--overwrite` or not.
+    """
+    from .. import io
+    from .._runtime.atomic import check_writable
+
+    for path in filter(None, paths):
+        check_writable(path)
+        if burst is not None:
+            io.check_not_input(path, burst)
+        if not arguments.overwrite:
+            io.check_replaceable(path, burst)
 
 
 def check_apart(outputs: list[Path], side_inputs: list[Path | None]) -> None:
@@ -47,14 +72,32 @@ def check_apart(outputs: list[Path], side_inputs: list[Path | None]) -> None:
 
 def reading(arguments: argparse.Namespace) -> dict[str, Any]:
     """The keywords for `read`."""
-    from ..io import read
-
     keywords = _given(arguments, "frames", "crop", "cfa", "levels", "encoding")
     if arguments.valid:
-        pictures = read(arguments.valid, crop=arguments.crop)
-        masks = [(picture if picture.ndim == 2 else picture.max(axis=2)) > 0 for picture in pictures]
+        masks = [mask for path in mask_paths(arguments) for mask in _masks(path, arguments.crop)]
         keywords["valid"] = masks[0] if len(masks) == 1 else masks
     return keywords
+
+
+def mask_paths(arguments: argparse.Namespace) -> list[Path]:
+    """The paths that `--valid` names, in the order of the frames."""
+    from ..io.listing import natural_order, series_of
+
+    # A shell puts 10.png before 2.png. That pairs them with frames that it listed too, but not with those of a folder.
+    frames_are_listed = len(getattr(arguments, "inputs", ())) > 1
+    paths: list[Path] = []
+    for group in arguments.valid or ():
+        numbered = len({path.with_name(series_of(path)) for path in group if path.name}) == 1
+        paths += sorted(group, key=natural_order) if numbered and not frames_are_listed else group
+    return paths
+
+
+def _masks(path: Path, crop: tuple[slice, slice] | None) -> list[Any]:
+    from ..io import read
+
+    pictures = read(path, crop=crop)
+    lit = [(picture if picture.ndim == 2 else picture.max(axis=2)) > 0 for picture in pictures]
+    return [mask if opaque is None else mask & opaque for mask, opaque in zip(lit, pictures.valid, strict=True)]
 
 
 def restoring(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -89,6 +132,10 @@ def _page(text: str) -> Path:
     if Path(text).suffix.lower() not in (".html", ".htm"):
         raise argparse.ArgumentTypeError(f"{text!r} does not end in .html")
     return Path(text)
+
+
+def _frames(text: str) -> slice | str:
+    return f"best:{_count(text.removeprefix('best:'))}" if text.startswith("best:") else _span(text)
 
 
 def _span(text: str) -> slice:
