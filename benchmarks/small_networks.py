@@ -22,6 +22,7 @@ import mirestore
 from mirestore import Burst, ForwardModel, InputError
 from mirestore.evaluation.handheld import gaussian_lens
 from mirestore.evaluation.simulation import simulate_with_model
+from mirestore.model.response import channels_first
 from mirestore.torch import BurstCrops, BurstNetwork, Example, LensLearningLoss, random_batches, train
 
 WEIGHTS = Path(__file__).resolve().parent.parent / "results" / "networks"
@@ -70,22 +71,26 @@ def _saved(name: str) -> BurstNetwork:
     return BurstNetwork.load(path)
 
 
-def sharp_grey_photo(name: str) -> np.ndarray:
+def sharp_photo(name: str, grey: bool) -> np.ndarray:
     """One of scikit-image's photos at half size, which removes most of its own camera's blur and noise."""
     photo = getattr(data, name)()
     photo = util.img_as_float32(photo[0] if isinstance(photo, tuple) else photo)
-    grey = color.rgb2gray(photo) if photo.ndim == 3 else photo
-    return transform.downscale_local_mean(grey[: grey.shape[0] // 2 * 2, : grey.shape[1] // 2 * 2], 2)
+    if grey and photo.ndim == 3:
+        photo = color.rgb2gray(photo)
+    even = photo[: photo.shape[0] // 2 * 2, : photo.shape[1] // 2 * 2]
+    return transform.downscale_local_mean(even, (2, 2, 1)[: photo.ndim])
 
 
-def simulate_scenes(photos: Sequence[str], frames: int, seed: int, **camera: Any) -> list[Scene]:
-    """A burst of each photo through `CAMERA`, but for the given options. The fit knows nothing of the lens."""
+def simulate_scenes(photos: Sequence[str], frames: int, seed: int, scale: int = SCALE, **camera: Any) -> list[Scene]:
+    """A burst of each photo through `CAMERA`, but for the given options. The fit knows nothing of the lens.
+
+    The photos are grey, unless the camera has a colour filter.
+    """
     scenes = []
     for index, name in enumerate(photos):
-        burst, truth, model = simulate_with_model(
-            sharp_grey_photo(name), frames, SCALE, seed + index, **CAMERA | camera
-        )
-        fitted = mirestore.fit(burst, scale=SCALE, max_blur=0, lens=NO_LENS, workers=torch.get_num_threads())
+        photo = sharp_photo(name, grey="cfa" not in camera)
+        burst, truth, model = simulate_with_model(photo, frames, scale, seed + index, **CAMERA | camera)
+        fitted = mirestore.fit(burst, scale=scale, max_blur=0, lens=NO_LENS, workers=torch.get_num_threads())
         scenes.append(Scene(burst, truth, model, fitted))
     return scenes
 
@@ -103,18 +108,22 @@ def cut_batches(crops: BurstCrops, steps: int, seed: int) -> list[Example]:
 
 def with_truths(batches: Sequence[Example], scenes: Sequence[Scene]) -> list[Example]:
     """The batches with crops of the truth in place of their held-out frames."""
+    scale, crop = scenes[0].fitted.scale, batches[0].shifts.shape[-1]
 
     def truth_of(index: int, top: int, left: int) -> np.ndarray:
-        return scenes[index].truth[None, SCALE * top : SCALE * (top + CROP), SCALE * left : SCALE * (left + CROP)]
+        rows, columns = (slice(scale * start, scale * (start + crop)) for start in (top, left))
+        return channels_first(scenes[index].truth[rows, columns])
 
     truths = (np.array([truth_of(*origin) for origin in batch.origins.tolist()]) for batch in batches)
     return [batch._replace(targets=torch.from_numpy(truth)) for batch, truth in zip(batches, truths, strict=True)]
 
 
-def trained(loss: torch.nn.Module, batches: Sequence[Example], seed: int) -> BurstNetwork:
+def trained(
+    loss: torch.nn.Module, batches: Sequence[Example], seed: int, scale: int = SCALE, mosaic: bool = False
+) -> BurstNetwork:
     """A network trained from the seed's starting weights."""
     torch.manual_seed(seed)
-    network = BurstNetwork(SCALE)
+    network = BurstNetwork(scale, mosaic=mosaic)
     train(network, loss, batches)
     return network
 

@@ -123,6 +123,18 @@ def test_burstsr_takes_its_colours_from_the_first_frame_and_masks_what_they_do_n
     assert protocols.burstsr(image, truth, first_frame)["psnr"] > 40
 
 
+def test_realbsr_raw_takes_the_black_level_off_its_frames_and_its_truth(tmp_path):
+    write_planes(tmp_path / "022_0047/022_MFSR_Sony_0047_x4_rgb.png", 512 + 15871 * TRUTH)
+    for index in range(3):
+        write_planes(tmp_path / f"022_0047/022_MFSR_Sony_0047_x1_{index:02}.png", 512 + 15871 * packed(TRUTH[::4, ::4]))
+    (case,) = datasets.realbsr_raw(tmp_path, frames=2)
+    assert (case.name, len(case.burst), case.scale) == ("022_0047", 2, 4)
+    np.testing.assert_allclose(case.burst[1], mosaic(TRUTH[::4, ::4], PATTERNS["RGGB"]), atol=1e-4)
+    np.testing.assert_allclose(case.score.keywords["truth"], TRUTH, atol=1e-4)
+    with pytest.raises(InputError, match="needs 14 frame"):
+        next(datasets.realbsr_raw(tmp_path))
+
+
 @pytest.mark.parametrize("reader", datasets.READERS.values())
 def test_a_folder_of_something_else_is_refused(tmp_path, reader):
     with pytest.raises(InputError, match=tmp_path.name):

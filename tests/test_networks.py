@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from cameras import scene
 
 from mirestore import InputError
 from mirestore._input.mosaic import tile_pattern
@@ -66,6 +67,24 @@ def test_a_module_can_ask_for_the_whole_burst(torch):
             return frames.mean(dim=1), "more"
 
     np.testing.assert_allclose(from_module(Mean(), "burst")(as_burst(FRAMES)), FRAMES.mean(axis=0), atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")  # TorchScript's
+def test_a_scripted_module_is_a_method_too(torch):
+    module = torch.jit.script(torch.nn.Upsample(scale_factor=2.0))
+    assert np.array_equal(resolve(module)(as_burst(FRAMES), scale=2), DOUBLED)
+
+
+def test_an_onnx_file_with_two_inputs_gets_the_shifts(tmp_path):
+    pytest.importorskip("onnxruntime")
+    onnx, parser = pytest.importorskip("onnx"), pytest.importorskip("onnx.parser")
+    graph = """net (float[1, n, 3, h, w] x, float[1, n, 2, h, w] s) => (float[1, 2, h, w] y) {
+        y = ReduceMax <axes = [1], keepdims = 0> (s)
+    }"""
+    onnx.save(parser.parse_model('<ir_version: 8, opset_import: ["" : 13]> ' + graph), tmp_path / "net.onnx")
+    picture = scene((70, 70))
+    shifts = resolve(tmp_path / "net.onnx")(as_burst([picture[3:67, 1:65], picture[:64, :64]]))
+    assert shifts[32, 32] == pytest.approx([3, 1], abs=0.05)
 
 
 def test_the_small_network_loads_from_its_own_file(torch, tmp_path):

@@ -128,10 +128,12 @@ def test_bad_images_and_lenses_are_refused():
         mt.Targets.of(model, record(model, texture(model)), [0])
 
 
-@pytest.mark.parametrize("kind", ["colour", "mosaic"])
+@pytest.mark.parametrize(
+    "kind", [KINDS["colour"], KINDS["mosaic"], KINDS["mosaic"] | {"cfa": np.array([[2, 1], [1, 0]])}]
+)
 @pytest.mark.parametrize("follow", [True, False])
 def test_the_truth_explains_every_crop(kind, follow):
-    model = busy_model(**KINDS[kind])
+    model = busy_model(**kind)
     far = [replace(frame, motion=rescaling(1, (2, -3)) @ frame.motion) for frame in model.frames[1:]]
     model = replace(model, frames=(model.frames[0], *far))
     scene = texture(model)

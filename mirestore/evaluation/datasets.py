@@ -21,6 +21,7 @@ from .burstsr_facts import read_facts
 
 SYNTHETIC_WHITE = 2**14
 PHONE_WHITE, CANON_WHITE = 2**10 - 1, 2**14 - 1
+SONY_BLACK, SONY_WHITE = 512, 2**14 - 1
 BURST_SCALE = 4  # of the mosaic; the papers that count from its packed planes call it 8
 
 
@@ -66,7 +67,7 @@ def synthetic_burst(folder: Path, frames: int = 14) -> Iterator[Case]:
     for place in _subfolders(folder / "bursts"):
         packed = [_planes(place / f"im_raw_{index:02}.png", 4) for index in range(frames)]
         truth = _planes(folder / "gt" / place.name / "im_rgb.png", 3) / SYNTHETIC_WHITE
-        burst = as_burst([_unpacked(planes / SYNTHETIC_WHITE) for planes in packed], cfa="RGGB")
+        burst = as_burst([planes / SYNTHETIC_WHITE for planes in packed], cfa="RGGB")
         yield Case(place.name, burst, BURST_SCALE, partial(protocols.synthetic_burst, truth=truth))
 
 
@@ -80,9 +81,21 @@ def burstsr(folder: Path, frames: int = 14) -> Iterator[Case]:
         packed, exposure = [counts / PHONE_WHITE for counts, _ in shots], shots[0][1]
         counts, canon_exposure = _above_black(place / "canon", 3)
         truth = counts / CANON_WHITE * (exposure / canon_exposure)
-        burst = as_burst([_unpacked(planes) for planes in packed], cfa="RGGB")
-        score = partial(protocols.burstsr, truth=truth, first_frame=packed[0][..., [0, 1, 3]])
-        yield Case(place.name, burst, BURST_SCALE, score)
+        yield _with_optical_truth(place.name, packed, truth)
+
+
+def realbsr_raw(folder: Path, frames: int = 14) -> Iterator[Case]:
+    """RealBSR-RAW of Wei et al., ICCV 2023: `<burst>/*_x1_00.png`, and the truth `*_x4_rgb.png` beside them.
+
+    The truth is through a longer lens and has its own exposure, so it is scored as BurstSR's is.
+    """
+    for place in _subfolders(folder):
+        paths, truths = sorted(place.glob("*_x1_*.png"))[:frames], list(place.glob("*_x4_rgb.png"))
+        if len(paths) < frames or len(truths) != 1:
+            raise InputError(f"{place} needs {frames} frame(s) called *_x1_*.png, and one *_x4_rgb.png")
+        counts = [*(_planes(path, 4) for path in paths), _planes(truths[0], 3)]
+        *packed, truth = ((each - SONY_BLACK) / (SONY_WHITE - SONY_BLACK) for each in counts)
+        yield _with_optical_truth(place.name, packed, truth)
 
 
 READERS: dict[str, Callable[..., Iterator[Case]]] = {
@@ -90,7 +103,15 @@ READERS: dict[str, Callable[..., Iterator[Case]]] = {
     "koehler": koehler,
     "syntheticburst": synthetic_burst,
     "burstsr": burstsr,
+    "realbsr-raw": realbsr_raw,
 }
+
+
+def _with_optical_truth(name: str, packed: list[np.ndarray], truth: np.ndarray) -> Case:
+    burst = as_burst(packed, cfa="RGGB")
+    return Case(
+        name, burst, BURST_SCALE, partial(protocols.burstsr, truth=truth, first_frame=packed[0][..., [0, 1, 3]])
+    )
 
 
 def _runs(folder: Path, pattern: str, length: int) -> Iterator[tuple[str, list[tuple[tuple[int, int], Path]]]]:
@@ -137,12 +158,6 @@ def _planes(path: Path, count: int) -> np.ndarray:
     if planes is None or planes.dtype != np.uint16 or planes.shape[2:] != (count,):
         raise InputError(f"{path} is not a 16-bit picture with {count} planes")
     return planes.astype(np.float32)
-
-
-def _unpacked(planes: np.ndarray) -> np.ndarray:
-    """The mosaic of (h, w, 4) planes in the order R, G, G, B."""
-    rows, columns, _ = planes.shape
-    return planes.reshape(rows, columns, 2, 2).swapaxes(1, 2).reshape(2 * rows, 2 * columns)
 
 
 def _above_black(folder: Path, count: int) -> tuple[np.ndarray, float]:

@@ -4,20 +4,21 @@ from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
 from importlib import import_module
+from inspect import signature
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any, Literal
 
 import numpy as np
 
-from .._input.mosaic import shift_pattern
 from ..burst import Burst
 from ..errors import InputError
 from ..model.response import channels_first, channels_last, linear_to_srgb, srgb_to_linear
+from ..pipeline import fit
 from .baselines import bicubic
+from .layout import cell_padding, network_frames, network_shifts
 
 Takes = Literal["image", "burst"]
-RGGB = [[0, 1], [1, 2]]
 
 
 @dataclass(frozen=True)
@@ -34,46 +35,47 @@ class Network:
         None means a burst for mosaics, and an image otherwise.
     channels : int or None
         What an image network expects. Grey frames are repeated to match.
+    with_shifts : bool
+        Whether `forward` takes a burst and then its fitted shifts, as in training. Unrelated frames are left out.
     """
 
-    forward: Callable[[np.ndarray], np.ndarray]
+    forward: Callable[..., np.ndarray]
     takes: Takes | None = None
     channels: int | None = None
+    with_shifts: bool = False
 
     def __call__(self, burst: Burst, scale: int = 1) -> np.ndarray:
-        if self.takes == "image" or (self.takes is None and burst.cfa is None):
+        if self.takes == "image" or (self.takes is None and burst.cfa is None and not self.with_shifts):
             planes = self._on_reference(burst, scale)
-        elif burst.cfa is None:
-            planes = self._run(np.array([channels_first(burst.samples(index)) for index in range(len(burst))]), scale)
         else:
-            planes = self._on_mosaics(burst, burst.cfa, scale)
+            planes = self._on_burst(burst, scale)
         return channels_last(planes, burst[0].ndim if burst.cfa is None else 3)
 
     def _on_reference(self, burst: Burst, scale: int) -> np.ndarray:
         planes, linear = channels_first(bicubic(burst)), burst.encoding == "linear"
         if linear:
             planes = linear_to_srgb(planes)
+        size = scale * burst.size[0], scale * burst.size[1]
         if len(planes) == 1:
-            planes = self._run(planes.repeat(self.channels or 1, axis=0), scale).mean(axis=0, keepdims=True)
+            planes = self._run([planes.repeat(self.channels or 1, axis=0)], size).mean(axis=0, keepdims=True)
         else:
-            planes = self._run(planes, scale)
+            planes = self._run([planes], size)
         return srgb_to_linear(planes) if linear else planes
 
-    def _on_mosaics(self, burst: Burst, cfa: np.ndarray, scale: int) -> np.ndarray:
-        starts = [start for start in np.ndindex(2, 2) if shift_pattern(cfa, *start).tolist() == RGGB]
-        if not starts:
-            raise InputError(f"only Bayer mosaics can be packed into four planes, not {cfa.tolist()}")
-        # Mirroring keeps the pattern, so a row or a column more turns any Bayer order into whole RGGB cells.
-        (top, left), (rows, columns) = starts[0], burst.size
-        padding = (top, (top + rows) % 2), (left, (left + columns) % 2)
-        mosaics = np.array([np.pad(burst.samples(index), padding, "reflect") for index in range(len(burst))])
-        packed = np.stack([mosaics[:, row::2, column::2] for row, column in np.ndindex(2, 2)], axis=1)
-        planes = self._run(packed, 2 * scale)
-        return planes[:, top * scale : (top + rows) * scale, left * scale : (left + columns) * scale]
+    def _on_burst(self, burst: Burst, scale: int) -> np.ndarray:
+        if self.with_shifts:
+            model = fit(burst, max_blur=0, lens=np.ones((1, 1)))
+            inputs = [network_frames(burst, model.used), network_shifts(burst, model, model.used)]
+        else:
+            inputs = [network_frames(burst, range(len(burst)))]
+        (top, bottom), (left, right) = scale * np.array(cell_padding(burst))
+        rows, columns = scale * np.array(burst.size)
+        planes = self._run(inputs, (top + rows + bottom, left + columns + right))
+        return planes[:, top : top + rows, left : left + columns]
 
-    def _run(self, sample: np.ndarray, factor: int) -> np.ndarray:
-        output = self.forward(np.ascontiguousarray(sample[None], np.float32))
-        rows, columns = factor * sample.shape[-2], factor * sample.shape[-1]
+    def _run(self, inputs: list[np.ndarray], size: tuple[int, int]) -> np.ndarray:
+        output = self.forward(*(np.ascontiguousarray(each[None], np.float32) for each in inputs))
+        rows, columns = size
         if output.ndim != 4 or output.shape[2:] != (rows, columns):
             raise InputError(
                 f"the network gave shape {output.shape}, but this scale needs (1, channels, {rows}, {columns})"
@@ -87,7 +89,8 @@ def from_module(module: Any, takes: Takes | None = None) -> Network:
     Parameters
     ----------
     module : torch.nn.Module
-        If it returns a tuple, the first item is the image.
+        If it returns a tuple, the first item is the image. If it requires two arguments, it gets the frames and their
+        shifts, as in training.
     takes : {"image", "burst"}, optional
         As in `Network`. By default, the module's own attribute `takes`, if it has one.
     """
@@ -97,7 +100,8 @@ def from_module(module: Any, takes: Takes | None = None) -> Network:
     if takes not in (None, "image", "burst"):
         raise InputError(f'a network takes an "image" or a "burst", not {takes!r}')
     module = deepcopy(module).eval()
-    return Network(_on_arrays(module, like=next(module.parameters(), torch.zeros(0))), takes)
+    forward = _on_arrays(module, like=next(module.parameters(), torch.zeros(0)))
+    return Network(forward, takes, with_shifts=_required_arguments(module.forward) == 2)
 
 
 def from_weights(path: Path) -> Network:
@@ -125,16 +129,23 @@ def from_weights(path: Path) -> Network:
 
 
 def from_onnx(path: Path) -> Network:
-    """An ONNX network on the CPU. It takes a burst if its input has five axes, and else an image."""
+    """An ONNX network on the CPU. It takes a burst if its input has five axes, and else an image.
+
+    A second input gets the shifts.
+    """
     runtime = _extra("onnxruntime", path)
     try:
         session = runtime.InferenceSession(str(path), providers=["CPUExecutionProvider"])
     except Exception as error:  # its errors share no base class
         raise InputError(f"cannot load {path}: {error}") from error
-    source = session.get_inputs()[0]
+    source, names = session.get_inputs()[0], [each.name for each in session.get_inputs()]
     channels = source.shape[1] if len(source.shape) == 4 and isinstance(source.shape[1], int) else None
     takes: Takes = "burst" if len(source.shape) == 5 else "image"
-    return Network(lambda batch: session.run(None, {source.name: batch})[0], takes, channels)
+
+    def forward(*batches: np.ndarray) -> np.ndarray:
+        return session.run(None, dict(zip(names, batches, strict=False)))[0]
+
+    return Network(forward, takes, channels, with_shifts=len(names) == 2)
 
 
 def from_saved(path: Path) -> Callable[..., np.ndarray]:
@@ -145,13 +156,20 @@ def from_saved(path: Path) -> Callable[..., np.ndarray]:
     return BurstNetwork.load(path).restore
 
 
-def _on_arrays(network: Any, like: Any) -> Callable[[np.ndarray], np.ndarray]:
+def _required_arguments(forward: Any) -> int:
+    if hasattr(forward, "schema"):  # TorchScript's methods have no Python signature, and list `self`
+        return sum(not argument.has_default_value() for argument in forward.schema.arguments) - 1
+    parameters = signature(forward).parameters.values()
+    return sum(each.default is each.empty and each.kind <= each.POSITIONAL_OR_KEYWORD for each in parameters)
+
+
+def _on_arrays(network: Any, like: Any) -> Callable[..., np.ndarray]:
     """A network on tensors with the type and device of `like`, as a function on arrays."""
     import torch
 
-    def forward(batch: np.ndarray) -> np.ndarray:
+    def forward(*batches: np.ndarray) -> np.ndarray:
         with torch.inference_mode():
-            output = network(torch.from_numpy(batch).to(like))
+            output = network(*(torch.from_numpy(batch).to(like) for batch in batches))
         return (output[0] if isinstance(output, tuple | list) else output).float().cpu().numpy()
 
     return forward

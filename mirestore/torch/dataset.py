@@ -12,9 +12,9 @@ from torch.utils.data import Dataset
 
 from ..burst import Burst
 from ..errors import InputError
+from ..evaluation.layout import network_frames, network_shifts, red_corner
 from ..loss import HELD_OUT_SHARE
 from ..model.forward import ForwardModel
-from ..model.response import channels_first
 from ..operators.warp import project, rescaling
 from .cache import FittedBursts
 from .targets import Targets, targets_of
@@ -25,8 +25,8 @@ class Example(NamedTuple):
 
     Attributes
     ----------
-    frames : (batch, inputs, channels or 1, h, w)
-        What the network sees, with the reference first.
+    frames : (batch, inputs, channels, h, w), or (batch, inputs, 4, h / 2, w / 2)
+        What the network sees, with the reference first. Bayer mosaics are packed as R, G, G, B; others are one channel.
     shifts : (batch, inputs, 2, h, w)
         For networks that do not align by themselves: what to add to a pixel's (row, column) in the reference to find
         it in each frame.
@@ -58,7 +58,8 @@ class BurstCrops(Dataset[Example]):
     bursts : sequence of (Burst, ForwardModel)
         Of one scale and kind. For files, see `from_folder`.
     size : int
-        The side of a crop in input pixels. Crops of mosaics keep the phase of the colour filter.
+        The side of a crop in input pixels. Crops of Bayer mosaics start at a red pixel and need an even side. Those
+        of other mosaics keep the phase of the colour filter.
     inputs, held_out : int, optional
         How many frames go to each side. By default, a third of the shortest burst is held out and the rest is input.
     follow : bool
@@ -117,13 +118,14 @@ class BurstCrops(Dataset[Example]):
         burst, model = burst.select(chosen), model.select(chosen)
 
         period = np.array((1, 1) if model.cfa is None else model.cfa.shape)
-        last = (np.array(model.size) - self.size) // period
-        corner = period * random.integers(last + 1)
+        first = np.array(red_corner(model.cfa) or (0, 0))
+        last = (np.array(model.size) - first - self.size) // period
+        corner = first + period * random.integers(last + 1)
         centre = corner + (self.size - 1) / 2
         travel = [
             project(np.linalg.inv(motion), centre) - centre if self.follow else 0 * centre for motion in model.motion
         ]
-        corners = period * np.rint((corner + np.array(travel)) / period).clip(0, last).astype(int)
+        corners = first + period * np.rint((corner - first + np.array(travel)) / period).clip(0, last).astype(int)
         burst, model = _crop(burst, model, corners, self.size)
 
         frames, shifts = network_inputs(burst, model, range(self.inputs))
@@ -138,30 +140,22 @@ class BurstCrops(Dataset[Example]):
         if len(model.used) < self.inputs + self.held_out:
             wanted = f"{self.inputs} input(s) and {self.held_out} held out"
             raise InputError(f"{name} has {len(model.used)} usable frame(s), too few for {wanted}")
-        if min(model.size) < self.size:
+        if red_corner(model.cfa) and self.size % 2:
+            raise InputError(f"crops of Bayer mosaics need an even size, not {self.size}")
+        if min(np.subtract(model.size, red_corner(model.cfa) or 0)) < self.size:
             raise InputError(f"{name} has frames of size {model.size}, too small for crops of {self.size}")
-        if (model.scale, model.channels, model.cfa is None) != (first.scale, first.channels, first.cfa is None):
-            raise InputError(f"{name} differs from burst 0 in its scale, its channels or being a mosaic")
+        if _kind(model) != _kind(first):
+            raise InputError(f"{name} differs from burst 0 in its scale, its channels or its kind of mosaic")
 
 
 def network_inputs(burst: Burst, model: ForwardModel, frames: Sequence[int]) -> tuple[Tensor, Tensor]:
     """The `frames` and `shifts` of an `Example`, as a batch of one."""
-    pixels, shifts = np.indices(model.size, np.float32), []
-    for index in frames:
-        frame = model.frames[index]
-        inverse = np.linalg.inv(frame.motion)
-        shift = replace(frame, motion=inverse, flow=None).positions(np.eye(3), model.size, np.eye(3)) - pixels
-        if frame.flow is not None:  # it is smooth, so its inverse is nearly its negative
-            shift -= np.moveaxis(frame.flow.on_grid(_affine_part(inverse, model.size), model.size), 2, 0)
-        shifts.append(shift)
-    samples = [channels_first(burst.samples(index)) for index in frames]
-    return torch.from_numpy(np.array([samples])), torch.from_numpy(np.array([shifts]))
+    samples, shifts = network_frames(burst, frames), network_shifts(burst, model, frames)
+    return torch.from_numpy(samples[None]), torch.from_numpy(shifts[None])
 
 
-def _affine_part(homography: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """The affine map that meets a homography at three corners of a frame."""
-    corners = np.array([[0, 0], [size[0], 0], [0, size[1]]])
-    return np.linalg.solve(np.c_[corners, np.ones(3)], np.c_[project(homography, corners), np.ones(3)]).T
+def _kind(model: ForwardModel) -> tuple[int, int, bool, bool]:
+    return model.scale, model.channels, model.cfa is None, red_corner(model.cfa) is None
 
 
 def _crop(burst: Burst, model: ForwardModel, corners: np.ndarray, size: int) -> tuple[Burst, ForwardModel]:
@@ -172,7 +166,8 @@ def _crop(burst: Burst, model: ForwardModel, corners: np.ndarray, size: int) -> 
     for frame, window, corner in zip(model.frames, windows, corners, strict=True):
         cropped = frame.window(*window)  # as if the reference were cropped at the same place
         frames.append(replace(cropped, motion=rescaling(1, corner - corners[0]) @ cropped.motion))
+    pixels, valid = tuple(part[0] for part in parts), tuple(part.valid[0] for part in parts)
     return (
-        replace(burst, frames=tuple(part[0] for part in parts), valid=tuple(part.valid[0] for part in parts)),
+        replace(burst, frames=pixels, valid=valid, cfa=parts[0].cfa),
         replace(model.window(*windows[0]), frames=tuple(frames)),
     )

@@ -10,6 +10,7 @@ from torch.utils.data import DataLoader, RandomSampler
 from tqdm import tqdm
 
 from ..errors import InputError
+from ..evaluation.layout import red_corner
 from .dataset import BurstCrops, Example, collate
 from .lens import SoftmaxLens
 from .lens_prior import LensPrior
@@ -116,9 +117,9 @@ def learn_lens(
     if steps < 1:
         raise InputError(f"steps must be positive, not {steps}")
     model = crops.bursts[0][1]
-    if network is None and model.cfa is not None:
-        raise InputError("BurstNetwork takes no mosaics; to learn a lens from them, give a network that does")
+    if network is None and model.cfa is not None and red_corner(model.cfa) is None:
+        raise InputError("BurstNetwork takes only Bayer mosaics; to learn a lens from others, give a network for them")
     loss = LensLearningLoss(crops, SoftmaxLens(size))
-    network = BurstNetwork(model.scale) if network is None else network
+    network = BurstNetwork(model.scale, mosaic=model.cfa is not None) if network is None else network
     train(network, loss, random_batches(crops, steps), progress=progress)
     return loss.lens.kernel()
