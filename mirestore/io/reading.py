@@ -1,7 +1,8 @@
 """From files to a burst."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -104,8 +105,8 @@ def _singles(
     """Each chosen frame's number among all, and a burst of it alone."""
     first, sites = None, None
     for path, header, indices, start in chosen:
-        with blaming(path):
-            for index, frame in zip(indices, _decode(path, header, indices), strict=True):
+        with blaming(path), closing(_decode(path, header, indices)) as frames:
+            for index, frame in zip(indices, frames, strict=True):
                 if cfa is not None and frame.pixels.shape[2:] == (4,):
                     sites = sites or channels.site_order(frame, cfa)
                     frame = channels.unpacked(frame, sites)
@@ -118,13 +119,14 @@ def _singles(
                 yield start + index, burst if crop is None else _cut_out(burst, crop)
 
 
-def _decode(path: Path, header: Header, indices: range) -> Iterable[Frame]:
+def _decode(path: Path, header: Header, indices: range) -> Generator[Frame, None, None]:
     if not header.may_be_channels:
-        return reader_of(path).decode(path, indices)
+        yield from reader_of(path).decode(path, indices)
+        return
     planes = list(reader_of(path).decode(path, range(header.shape[2])))
     masks = [plane.valid for plane in planes if plane.valid is not None]
     valid = np.all(masks, axis=0) if masks else None
-    return [replace(planes[0], pixels=np.dstack([plane.pixels for plane in planes]), valid=valid)]
+    yield replace(planes[0], pixels=np.dstack([plane.pixels for plane in planes]), valid=valid)
 
 
 def _masks_of_chosen(valid: Any, numbers: tuple[int, ...], total: int, burst: Burst) -> list[np.ndarray | None]:
