@@ -1,4 +1,4 @@
-"""Rank a method of your own with no ground truth, by how well it predicts unseen frames: mean |y_l − H_l x|."""
+"""Rank a method of your own with no ground truth, by the correction that unseen frames ask of it: ‖H⁺(y − H x)‖²."""
 
 from scipy.ndimage import gaussian_filter
 from skimage import data

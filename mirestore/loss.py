@@ -10,6 +10,7 @@ from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
+from scipy.sparse.linalg import LinearOperator
 
 from ._input import checks
 from .burst import Burst, as_burst
@@ -109,7 +110,7 @@ class SelfSupervisedLoss:
         self.inputs = deepcopy(burst.select(self.input_frames))
 
         frames = [HeldOutFrame.of(model, burst, index) for index in self.held_out]
-        self._values = [frame.values for frame in frames]
+        self._values = np.array([frame.values for frame in frames])
         self.scored = [frame.clearance >= max(model.lens.shape) // 2 for frame in frames]
         self._count = len(self._values[0]) * sum(int(scored.sum()) for scored in self.scored)
         if not self._count:
@@ -121,21 +122,37 @@ class SelfSupervisedLoss:
 
     def __call__(self, image: np.ndarray) -> float:
         """The mean error of the scored samples, for an image in the space of `restore`'s result."""
-        predictions = self._predict(self.model.response.to_light(self._planes(image)))
-        errors = (np.abs(residual) ** self._power for residual in self._residuals(predictions))
-        return float(sum(error.sum(dtype=np.float64) for error in errors) / self._count)
+        return float((np.abs(self.residuals(image)) ** self._power).sum(dtype=np.float64) / self._count)
 
     def gradient(self, image: np.ndarray) -> np.ndarray:
         """The derivative of the loss by each value of `image`, in its shape. It is float64 if the image is."""
-        response = self.model.response
-        light = response.to_light(self._planes(image))
+        light = self.model.response.to_light(self._planes(image))
         predictions = self._predict(light)
-        by_samples = [
-            (np.sign(residual) if self._power == 1 else 2 * residual) * response.slope(predicted)
-            for residual, predicted in zip(self._residuals(predictions), predictions, strict=True)
-        ]
-        by_light = _fold_margin(self._imaging.adjoint(by_samples), self._imaging.margin)
-        return channels_last(by_light / (self._count * response.slope(light)), np.ndim(image))
+        residuals = self._residuals(predictions)
+        by_samples = np.sign(residuals) if self._power == 1 else 2 * residuals
+        return self._jacobian(light, predictions).rmatvec(by_samples.ravel()).reshape(np.shape(image)) / self._count
+
+    def residuals(self, image: np.ndarray) -> np.ndarray:
+        """The predictions less the held-out frames, as (frames, channels or 1, h, w); 0 where a sample is no error."""
+        return self._residuals(self._predict(self.model.response.to_light(self._planes(image))))
+
+    def linearised(self, image: np.ndarray) -> LinearOperator:
+        """The derivative of the scored predictions, raveled as `residuals` are, by the raveled image, at `image`."""
+        light = self.model.response.to_light(self._planes(image))
+        return self._jacobian(light, self._predict(light))
+
+    def _jacobian(self, light: np.ndarray, predictions: np.ndarray) -> LinearOperator:
+        slope_in = self.model.response.slope(light)
+        slope_out = self.model.response.slope(predictions) * np.array(self.scored)[:, None]
+
+        def forward(change: np.ndarray) -> np.ndarray:
+            return slope_out * self._predict(channels_first(change.reshape(*light.shape[1:], -1)) / slope_in)
+
+        def adjoint(samples: np.ndarray) -> np.ndarray:
+            by_light = self._imaging.adjoint(list(slope_out * samples.reshape(slope_out.shape)))
+            return channels_last(_fold_margin(by_light, self._imaging.margin) / slope_in, 3)
+
+        return LinearOperator((predictions.size, light.size), forward, adjoint, dtype=light.dtype)
 
     def _planes(self, image: np.ndarray) -> np.ndarray:
         image = checks.image(image, "the image")
@@ -149,16 +166,15 @@ class SelfSupervisedLoss:
             raise InputError("the image has NaN or infinite values")
         return channels_first(image.astype(np.float64 if image.dtype == np.float64 else np.float32, copy=False))
 
-    def _predict(self, light: np.ndarray) -> list[np.ndarray]:
+    def _predict(self, light: np.ndarray) -> np.ndarray:
         """H x for each held-out frame."""
-        return self._imaging(np.pad(light, [(0, 0), *[(self._imaging.margin,) * 2] * 2], "edge"))
+        return np.array(self._imaging(np.pad(light, [(0, 0), *[(self._imaging.margin,) * 2] * 2], "edge")))
 
-    def _residuals(self, predictions: list[np.ndarray]) -> Iterable[np.ndarray]:
+    def _residuals(self, predictions: np.ndarray) -> np.ndarray:
         """v ⊙ (H x − y) in the frames' encoding. A clipped sample is met by any light at least as bright."""
         response = self.model.response
-        for predicted, values, scored in zip(predictions, self._values, self.scored, strict=True):
-            residual = response.to_values(predicted) - values
-            yield residual * (scored & ((values < response.ceiling) | (residual < 0)))
+        residuals = response.to_values(predictions) - self._values
+        return residuals * (np.array(self.scored)[:, None] & ((self._values < response.ceiling) | (residuals < 0)))
 
 
 def power_of(norm: Norm) -> int:

@@ -56,14 +56,17 @@ def test_the_model_is_fitted_once_and_the_seed_sets_the_split(monkeypatch):
     assert splits[0] == splits[1] != splits[2]
 
 
-def test_another_grid_and_exposure_are_forgiven_and_reported_but_blur_is_not():
+# Undoing the blur amplifies the noise too, so more of the backprojected loss is a floor that all images share.
+@pytest.mark.parametrize(("norm", "cost_of_blur"), [("l1", 1.3), ("backprojected", 1.2)])
+def test_another_grid_and_exposure_are_forgiven_and_reported_but_blur_is_not(norm, cost_of_blur):
     moved = 0.9 * ndimage.shift(TRUTH, (1.5, -1.5, 0), mode="mirror")
-    scores = compare({"truth": TRUTH, "moved": moved, "soft": ndimage.gaussian_filter(TRUTH, (1, 1, 0))}, truth=TRUTH)
+    methods = {"truth": TRUTH, "moved": moved, "soft": ndimage.gaussian_filter(TRUTH, (1, 1, 0))}
+    scores = compare(methods, truth=TRUTH, norm=norm)
     for alignment in scores["moved"].alignment, scores["moved"].truth_alignment:
         np.testing.assert_allclose(alignment.shift, (-1.5, 1.5), atol=0.05)
         assert alignment.gain == pytest.approx(1 / 0.9, abs=0.005)
     assert scores["moved"].loss < 1.03 * scores["truth"].loss
-    assert scores["soft"].loss > 1.3 * scores["truth"].loss
+    assert scores["soft"].loss > cost_of_blur * scores["truth"].loss
 
 
 def test_a_failing_method_does_not_end_the_run():
@@ -148,6 +151,7 @@ def test_a_truth_has_the_mosaics_levels_unless_those_are_a_raw_files_own(raw, le
         (["bicubic"], {"metrics": {"mine": min}}, "need a truth"),
         (["bicubic"], {"scale": 3}, "scale 2"),
         (["bicubic"], {"held_out": [0]}, "reference"),
+        (["bicubic"], {"norm": "huber"}, "backprojected, l1, l2"),
         (["bicubic"], {"all_frames": True}, "only a truth"),
         (["bicubic"], {"all_frames": True, "truth": TRUTH, "held_out": [1]}, "cannot be held out"),
     ],

@@ -36,6 +36,17 @@ def test_gradient_matches_finite_differences(kind, norm):
         assert np.vdot(gradient, direction) == pytest.approx(slope, rel=1e-5)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_linearised_predictions_match_finite_differences_and_their_adjoint(kind):
+    model = busy_model(**KINDS[kind])
+    loss, image, step = SelfSupervisedLoss(model, record(model, 0.5 * texture(model))), texture(model, seed=1), 1e-7
+    jacobian, random = loss.linearised(image), np.random.default_rng(2)
+    direction, samples = random.normal(size=image.shape), random.normal(size=jacobian.shape[0])
+    change = (loss.residuals(image + step * direction) - loss.residuals(image - step * direction)) / (2 * step)
+    np.testing.assert_allclose(jacobian @ direction.ravel(), change.ravel(), atol=1e-6)
+    assert samples @ (jacobian @ direction.ravel()) == pytest.approx(jacobian.rmatvec(samples) @ direction.ravel())
+
+
 @pytest.mark.parametrize(("norm", "power"), [("l1", 1), ("l2", 2)])
 def test_value_is_the_mean_error_of_the_scored_samples_in_the_frames_encoding(norm, power):
     model = busy_model(**KINDS["colour"])

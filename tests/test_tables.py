@@ -45,8 +45,8 @@ def test_less_loss_ranks_first_and_a_users_metric_has_no_winner():
     }
     lines = as_latex(summary.means_table({"one": {"methods": methods}})).splitlines()
     assert lines[lines.index("\\midrule") + 1 : lines.index("\\bottomrule")] == [
-        "faithful & \\textbf{0.10000} & 30.00 & 2 & 1 \\\\",
-        "sharp & 0.20000 & \\textbf{31.00} & 1 & 1 \\\\",
+        "faithful & \\textbf{0.10000000} & 30.00 & 2 & 1 \\\\",
+        "sharp & 0.20000000 & \\textbf{31.00} & 1 & 1 \\\\",
     ]
     assert "\\begin{tabular}{lrrrr}" in lines
 

@@ -11,6 +11,7 @@ from ..errors import InputError
 from . import options
 from .console import quiet_decoders, say
 
+NORMS = ("backprojected", "l1", "l2")
 METHOD_HELP = (
     "one more method: module:name, script.py:name, weights (.pth, .safetensors), an .onnx file, or a finished picture"
 )
@@ -26,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--held-out", type=int, nargs="+", metavar="N", help="the frames to score on (default: a random third)")
     add("--all-frames", action="store_true", help="hold none out, and score against the truth alone")
     add("--seed", type=options.whole_number, default=0, help="of the choice of held-out frames (default: 0)")
-    add("--norm", choices=("l1", "l2"), default="l1", help="mean absolute or mean squared error (default: l1)")
+    add("--norm", choices=NORMS, default=NORMS[0], help=f"the loss on the held-out frames (default: {NORMS[0]})")
     output = parser.add_mutually_exclusive_group().add_argument
     output("--json", action="store_true", help="print JSON in place of tables")
     output("--csv", action="store_true", help="print the tables as CSV")

@@ -1,10 +1,10 @@
 """Several methods on one burst, scored by frames that none of them saw, or against a truth."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -12,15 +12,17 @@ from .._input import options as checked
 from ..burst import Burst
 from ..errors import InputError
 from ..io import load
-from ..loss import Norm, SelfSupervisedLoss, power_of
+from ..loss import SelfSupervisedLoss
 from ..model.forward import ForwardModel
 from ..pipeline import fit
 from .alignment import Alignment, fit_alignment
+from .backprojection import BackprojectedError
 from .methods import MadeElsewhere, Method, as_result, resolve_all
 from .metrics import BORDER, Metric, align_to_truth, check_border, psnr, ssim
 from .summary import comparison_table
 from .tables import as_csv, as_latex
 
+Norm = Literal["backprojected", "l1", "l2"]
 SHIFT_REACH = 2  # input pixels: any convention for the grid is within one, and a shaken frame's peak about as near
 
 
@@ -31,7 +33,7 @@ class Score:
     Attributes
     ----------
     loss : float or None
-        The mean error on the held-out frames, after `alignment`.
+        The error on the held-out frames in the comparison's `norm`, after `alignment`.
     alignment : Alignment or None
         The shift and gain that were fitted for the loss.
     psnr, ssim : float or None
@@ -69,7 +71,7 @@ class Comparison(Mapping[str, Score]):
         The scoring model, of all the frames. If no frame is held out, none is needed.
     input_frames, held_out : tuple of int
     scale, seed, border : int
-    norm : {"l1", "l2"}
+    norm : {"backprojected", "l1", "l2"}
     truth : ndarray or None
     """
 
@@ -128,7 +130,7 @@ def compare(
     held_out: Iterable[int] | None = None,
     all_frames: bool = False,
     seed: int = 0,
-    norm: Norm = "l1",
+    norm: Norm = "backprojected",
     border: int = BORDER,
     model: ForwardModel | None = None,
     **options: Any,
@@ -152,8 +154,9 @@ def compare(
     all_frames : bool
         Gives the methods every frame, and scores them against the truth alone, as published figures do.
     seed : int
-    norm : {"l1", "l2"}
-        Whether the loss is the mean absolute error or the mean squared one.
+    norm : {"backprojected", "l1", "l2"}
+        Whether the loss is the mean square of the correction that the held-out frames ask of the image, which follows
+        PSNR best, or the mean absolute or mean squared error with which the image predicts them.
     border : int
         Output pixels that the scores against the truth leave out.
     model : ForwardModel, optional
@@ -174,7 +177,8 @@ def compare(
     levels_given = options.get("levels") is not None
     burst = load(images, **{name: options.pop(name, None) for name in ("cfa", "valid", "levels", "encoding")})
     functions = resolve_all(methods)
-    power_of(norm)
+    if norm not in get_args(Norm):
+        raise InputError(f"norm must be one of {', '.join(get_args(Norm))}, not {norm!r}")
     if all_frames and truth is None:
         raise InputError("with all frames given to the methods, only a truth can score them")
     if all_frames and held_out is not None:
@@ -200,13 +204,14 @@ def compare(
         first = (model.reference if model else None) or 0
         loss, inputs = None, (first, *(index for index in range(len(burst)) if index != first))
     else:
-        loss = SelfSupervisedLoss(model, burst, held_out, norm=norm, seed=seed)
+        loss = SelfSupervisedLoss(model, burst, held_out, norm="l2" if norm == "l2" else "l1", seed=seed)
         inputs = loss.input_frames
+        measure: Callable[[np.ndarray], float] = BackprojectedError(loss) if norm == "backprojected" else loss
     scores = {}
     for name, method in functions.items():
         score = run_method(method, burst.select(inputs), scale)
         try:
-            score = score if loss is None else _with_loss(score, loss, burst)
+            score = score if loss is None else _with_loss(score, loss, burst, measure)
             score = score if truth is None else _with_truth(score, truth, border, metrics or {})
         except Exception as error:  # such as the overflowing values of a network that diverged
             score = replace(score, error=f"cannot score its result: {type(error).__name__}: {error}")
@@ -230,7 +235,7 @@ def run_method(method: Method, burst: Burst, scale: int) -> Score:
         return Score(verified=verified, error=f"cannot use its result: {error}")
 
 
-def _with_loss(score: Score, loss: SelfSupervisedLoss, burst: Burst) -> Score:
+def _with_loss(score: Score, loss: SelfSupervisedLoss, burst: Burst, measure: Callable[[np.ndarray], float]) -> Score:
     if score.image is None:
         return score
     model = loss.model
@@ -246,7 +251,7 @@ def _with_loss(score: Score, loss: SelfSupervisedLoss, burst: Burst) -> Score:
         return np.concatenate(errors) / (model.response.white - model.response.black)
 
     alignment = fit_alignment(score.image, misfit, SHIFT_REACH * model.scale)
-    return replace(score, loss=loss(alignment(score.image)), alignment=alignment)
+    return replace(score, loss=measure(alignment(score.image)), alignment=alignment)
 
 
 def _with_truth(score: Score, truth: np.ndarray, border: int, metrics: Mapping[str, Metric]) -> Score:

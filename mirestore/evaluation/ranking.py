@@ -19,7 +19,7 @@ class Column(NamedTuple):
 
 # Methods are ranked by the first of these that they have.
 COLUMNS = {
-    "loss": Column("loss", ".5f", -1),
+    "loss": Column("loss", ".8f", -1),  # squared errors of dark linear frames are tiny
     "SSD": Column("SSD", ".1f", -1),
     "psnr": Column("PSNR", ".2f", 1),
     "PSNR unshifted": Column("PSNR unshifted", ".2f", 1),

@@ -22,6 +22,11 @@ __all__ = [
 ]
 
 ALIGNMENTS = {"alignment": ("shift", "gain"), "truth_alignment": ("truth shift", "truth gain")}
+LOSSES = {
+    "backprojected": "the mean square of the correction that the held-out frames ask for",
+    "l1": "the mean absolute error on the held-out frames",
+    "l2": "the mean squared error on the held-out frames",
+}
 UNVERIFIED = "unverified: made elsewhere, and may have seen the held-out frames"
 
 
@@ -134,9 +139,8 @@ def _rules(records: Iterable[Record]) -> list[str]:
     first = usable[0]
     rules = [f"Scale {first['scale']}."]
     if first["held_out"]:
-        kind = "absolute" if first["norm"] == "l1" else "squared"
         rules = [
-            f"Scale {first['scale']}, seed {first['seed']}. The loss is the mean {kind} error on the held-out frames, "
+            f"Scale {first['scale']}, seed {first['seed']}. The loss is {LOSSES[first['norm']]}, "
             "after the shift (rows, columns) and gain shown."
         ]
     if (border := first["border"]) is not None:
