@@ -24,7 +24,8 @@ NEIGHBOURHOOD = 5  # input pixels across a local mean
 DETAIL_GAIN = 50  # brings the detail of photographs near to unit variance
 CORRECTION_GAIN = 0.1  # about what a blurred edge lacks
 OUTSIDE = -1e4  # the log weight of a pixel that a frame does not see
-FINEST_MOSAIC_MERGE = 2  # a colour has a sample in four pixels, so a burst cannot fill a finer grid
+# A burst of mosaics cannot fill a finer grid, and held-out frames would not see the patterns that a network drew on it.
+FINEST_MOSAIC_GRID = 2
 COLOUR_PLANES = (slice(0, 1), slice(1, 3), slice(3, 4))  # of R, G, G, B
 
 
@@ -43,10 +44,11 @@ class BurstNetwork(nn.Module):
     def __init__(self, scale: int = 2, width: int = 24, *, mosaic: bool = False) -> None:
         super().__init__()
         self.scale, self.width, self.mosaic = scale, width, mosaic
-        self.merge_scale, self.colours = (min(scale, FINEST_MOSAIC_MERGE), 3) if mosaic else (scale, 1)
+        self.grid_scale, self.colours = (min(scale, FINEST_MOSAIC_GRID), 3) if mosaic else (scale, 1)
         self.log_selectivities = nn.Parameter(torch.tensor(SELECTIVITIES).log())
         self.log_tolerance = nn.Parameter(torch.tensor(DISAGREEMENT).log())
-        planes, outputs = self.colours * len(SELECTIVITIES) * self.merge_scale**2, self.colours * scale**2
+        outputs = self.colours * self.grid_scale**2
+        planes = len(SELECTIVITIES) * outputs
         # Deblurring is mostly linear, and a direct path learns that part within a few hundred steps.
         self.linear = nn.Conv2d(planes, outputs, 5, padding=2, bias=False)
         self.hidden = nn.Sequential(
@@ -69,16 +71,17 @@ class BurstNetwork(nn.Module):
         sharp, smooth = merges.reshape(len(merges), -1, self.colours, *merges.shape[-2:])
         # Differences have a nearly white spectrum, so fine detail is learned as fast as coarse.
         around = functional.avg_pool2d(smooth, 3, 1, 1, count_include_pad=False)
-        detail = functional.pixel_unshuffle(torch.cat([sharp - smooth, smooth - around], 1), self.merge_scale)
+        detail = functional.pixel_unshuffle(torch.cat([sharp - smooth, smooth - around], 1), self.grid_scale)
         detail = (DETAIL_GAIN * detail).contiguous(memory_format=torch.channels_last)
-        correction = functional.pixel_shuffle(self.linear(detail) + self.last(self.hidden(detail)), self.scale)
-        if self.merge_scale != self.scale:
-            smooth = functional.interpolate(smooth, correction.shape[-2:], mode="bicubic")
-        return (smooth + CORRECTION_GAIN * correction).reshape(len(frames), -1, *smooth.shape[-2:])
+        correction = functional.pixel_shuffle(self.linear(detail) + self.last(self.hidden(detail)), self.grid_scale)
+        images = (smooth + CORRECTION_GAIN * correction).reshape(len(frames), -1, *smooth.shape[-2:])
+        if self.grid_scale == self.scale:
+            return images
+        return functional.interpolate(images, [self.scale * side for side in shifts.shape[-2:]], mode="bicubic")
 
     def _merge(self, frames: Tensor, shifts: Tensor) -> Tensor:
         """Weighted means of the frames on a finer grid, as (merges, batch, channels, rows, columns)."""
-        scale = self.merge_scale
+        scale = self.grid_scale
         aligned, distances, outside = _align(frames, shifts, scale)
         differences = functional.avg_pool2d((aligned - aligned[:, :1]).mean(dim=2), scale)
         disagreement = _local_mean(_local_mean(differences).square()) / self.log_tolerance.exp() ** 2
