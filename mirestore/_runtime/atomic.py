@@ -1,11 +1,13 @@
 """Files that appear whole or not at all."""
 
 import os
+import shutil
 import signal
 import stat
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from uuid import uuid4
 
@@ -38,9 +40,20 @@ def whole_file(path: str | os.PathLike[str]) -> Iterator[Path]:
         yield temporary
         with temporary.open("r+b") as file:
             os.fsync(file.fileno())
-        if path.exists():
-            _inherit(temporary, path.stat())
-        temporary.replace(path)
+        _put_in_place(temporary, path)
+
+
+@contextmanager
+def whole_files(folder: Path) -> Iterator[Path]:
+    """Yield a hidden folder whose files move to `folder` if the block succeeds. Only then is `folder` made."""
+    nearest = next(each for each in (folder.absolute(), *folder.absolute().parents) if each.exists())
+    staging = nearest / f".partial-{uuid4().hex}"
+    with _cleaning_up(partial(shutil.rmtree, staging), folder):
+        staging.mkdir(0o700)
+        yield staging
+        for file in sorted(staging.iterdir()):
+            folder.mkdir(parents=True, exist_ok=True)
+            _put_in_place(file, folder / file.name)
 
 
 def check_writable(path: str | os.PathLike[str]) -> None:
@@ -53,20 +66,37 @@ def check_writable(path: str | os.PathLike[str]) -> None:
 def _reserved(path: Path) -> Iterator[Path]:
     """An empty temporary file beside `path`, for the length of the block."""
     temporary = path.parent / f".partial-{uuid4().hex}{path.suffix}"
-    with _removed_on_signal(temporary):
+    with _cleaning_up(temporary.unlink, path):
+        if not path.parent.is_dir():
+            raise InputError(f"cannot write {path}: there is no folder {path.parent}")
+        if path.exists() and not path.is_file():
+            raise InputError(f"cannot write {path}: it is {'a folder' if path.is_dir() else 'not a regular file'}")
+        # The new content of a private file is private from its first byte.
+        temporary.touch(0o600 if path.exists() else 0o666, exist_ok=False)
+        yield temporary
+
+
+@contextmanager
+def _cleaning_up(remove: Callable[[], None], path: Path) -> Iterator[None]:
+    """Call `remove` however the block ends. An error of the system is blamed on `path`."""
+
+    def clean_up() -> None:
+        with suppress(OSError):
+            remove()
+
+    with _before_ending_signals(clean_up):
         try:
-            if not path.parent.is_dir():
-                raise InputError(f"cannot write {path}: there is no folder {path.parent}")
-            if path.exists() and not path.is_file():
-                raise InputError(f"cannot write {path}: it is {'a folder' if path.is_dir() else 'not a regular file'}")
-            # The new content of a private file is private from its first byte.
-            temporary.touch(0o600 if path.exists() else 0o666, exist_ok=False)
-            yield temporary
+            yield
         except OSError as error:
             raise InputError(f"cannot write {path}: {error.strerror or error}") from error
         finally:
-            with suppress(OSError):
-                temporary.unlink()
+            clean_up()
+
+
+def _put_in_place(temporary: Path, path: Path) -> None:
+    if path.exists():
+        _inherit(temporary, path.stat())
+    temporary.replace(path)
 
 
 def _inherit(temporary: Path, old: os.stat_result) -> None:
@@ -79,18 +109,18 @@ def _inherit(temporary: Path, old: os.stat_result) -> None:
 
 
 @contextmanager
-def _removed_on_signal(temporary: Path) -> Iterator[None]:
+def _before_ending_signals(clean_up: Callable[[], None]) -> Iterator[None]:
     """Signals that the program handles or ignores itself are left alone."""
 
-    def remove_and_end(number: int, _: object) -> None:
-        temporary.unlink(missing_ok=True)
+    def clean_up_and_end(number: int, _: object) -> None:
+        clean_up()
         signal.signal(number, signal.SIG_DFL)
         signal.raise_signal(number)
 
     may_handle = threading.current_thread() is threading.main_thread()
     taken = [number for number in ENDING_SIGNALS if may_handle and signal.getsignal(number) == signal.SIG_DFL]
     for number in taken:
-        signal.signal(number, remove_and_end)
+        signal.signal(number, clean_up_and_end)
     try:
         yield
     finally:
