@@ -33,9 +33,9 @@ class Part(NamedTuple):
 
 
 def choose(
-    files: list[tuple[Path, Header]], frames: Any, crop: tuple[slice, slice] | None
+    files: list[tuple[Path, Header]], frames: Any, crop: tuple[slice, slice] | None, *, streamed: bool = False
 ) -> tuple[list[Part], int | None]:
-    """What to decode; and how many of the sharpest to keep, or None for all."""
+    """What to decode; and how many of the sharpest to keep, or None for all. `streamed` frames are not kept."""
     total = sum(header.count for _, header in files)
     source = str(files[0][0]) if len(files) == 1 else f"the burst that starts with {files[0][0]}"
     best = None
@@ -47,7 +47,7 @@ def choose(
     wanted = range(total)[frames]
     if not wanted:
         raise InputError(f"none of the {total} frames of {source} is among those chosen")
-    kept = min(len(wanted), best or total)
+    kept = 1 if streamed else min(len(wanted), best or total)
     if kept > MAX_FRAMES:
         raise InputError(
             f"{source} has {total} frames; choose at most {MAX_FRAMES} with --frames START:STOP or --frames best:N, "

@@ -12,8 +12,8 @@ from mirestore.io.formats import Frame
 from mirestore.model.response import linear_to_srgb, srgb_to_linear
 
 # Codes of ITU-T H.273, which video, HEIC and PNG share.
-BT709, BT2020, DISPLAY_P3 = 1, 9, 12
-LINEAR, PQ, HLG = 8, 16, 18
+BT709, UNSPECIFIED, BT2020, DISPLAY_P3 = 1, 2, 9, 12
+LINEAR, SRGB, PQ, HLG = 8, 13, 16, 18
 PRIMARIES = {
     BT709: ((0.64, 0.33), (0.3, 0.6), (0.15, 0.06)),
     BT2020: ((0.708, 0.292), (0.17, 0.797), (0.131, 0.046)),
@@ -22,6 +22,8 @@ PRIMARIES = {
 D65 = (0.3127, 0.329)
 DIFFUSE_WHITE = 203  # cd/m², by ITU-R BT.2408; it becomes sRGB's white
 PQ_PEAK, HLG_PEAK, HLG_GAMMA = 10_000, 1000, 1.2  # of ITU-R BT.2100's reference displays
+PQ_M1, PQ_M2, PQ_C1, PQ_C2, PQ_C3 = 1305 / 8192, 2523 / 32, 107 / 128, 2413 / 128, 2392 / 128
+HLG_A, HLG_B, HLG_C = 0.17883277, 0.28466892, 0.55991073
 KNEE = 0.7  # of diffuse white; skin and foliage lie below it, and what is above makes room for the highlights
 LINEAR_TOLERANCE = 0.01
 
@@ -29,6 +31,7 @@ LINEAR_TOLERANCE = 0.01
 class Codes(NamedTuple):
     primaries: int
     transfer: int
+    matrix: int = UNSPECIFIED
 
 
 def interpreted(frame: Frame, codes: Codes | None = None) -> Frame:
@@ -62,6 +65,18 @@ def rolled_off(light: np.ndarray, peak: float) -> np.ndarray:
     return light * (KNEE + (1 - KNEE) * excess * (1 + excess / most**2) / (1 + excess)) / brightest
 
 
+def hdr_signal(image: np.ndarray, transfer: int) -> np.ndarray:
+    """An RGB result of HLG or PQ frames as such a signal again, in BT.2020 and from 0 to 1."""
+    to_xyz = _to_xyz(BT2020)
+    light = (srgb_to_linear(image) @ np.linalg.solve(to_xyz, _to_xyz(BT709)).T).clip(0) * DIFFUSE_WHITE
+    if transfer == PQ:
+        power = (light / PQ_PEAK).clip(0, 1) ** PQ_M1
+        return ((PQ_C1 + PQ_C2 * power) / (1 + PQ_C3 * power)) ** PQ_M2
+    luminance = (light @ to_xyz[1, :, None] / HLG_PEAK).clip(np.finfo(float).tiny)
+    scene = (light / HLG_PEAK * luminance ** (1 / HLG_GAMMA - 1)).clip(0, 1)
+    return np.where(scene <= 1 / 12, np.sqrt(3 * scene), HLG_A * np.log(np.maximum(12 * scene, 1) - HLG_B) + HLG_C)
+
+
 def _from_hdr(frame: Frame, codes: Codes) -> Frame:
     top = np.iinfo(frame.pixels.dtype).max
     signal = np.arange(top + 1) / top
@@ -80,13 +95,12 @@ def _from_hdr(frame: Frame, codes: Codes) -> Frame:
 
 
 def _pq_light(signal: np.ndarray) -> np.ndarray:
-    root = signal ** (32 / 2523)
-    return (np.maximum(root - 107 / 128, 0) / (2413 / 128 - 2392 / 128 * root)) ** (8192 / 1305)
+    root = signal ** (1 / PQ_M2)
+    return (np.maximum(root - PQ_C1, 0) / (PQ_C2 - PQ_C3 * root)) ** (1 / PQ_M1)
 
 
 def _hlg_light(signal: np.ndarray) -> np.ndarray:
-    a, b, c = 0.17883277, 0.28466892, 0.55991073
-    return np.where(signal <= 0.5, signal**2 / 3, (np.exp((signal - c) / a) + b) / 12)
+    return np.where(signal <= 0.5, signal**2 / 3, (np.exp((signal - HLG_C) / HLG_A) + HLG_B) / 12)
 
 
 def xyz(x: float, y: float) -> np.ndarray:

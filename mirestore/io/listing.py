@@ -89,7 +89,7 @@ def _earlier_results(files: Sequence[Path]) -> list[Path]:
 
 
 def _mark(path: Path) -> Mark:
-    # Videos and HEIC are never results, and one that is only a twin should not need its extra.
+    # A restored clip is not looked for, HEIC is never a result, and one that is only a twin should not need its extra.
     return (kind_of(path) not in ("video", "heic") and Mark.parse(_probe(path).software)) or Mark(0)
 
 

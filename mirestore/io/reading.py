@@ -82,24 +82,32 @@ def read(
     InputError
         If a file cannot be read or is past the limits, or if the frames differ in size or kind.
     """
+    files, originals = list_inputs(paths_of(paths))
+    chosen, best = choosing.choose(files, frames, crop)
+    numbered = single_frames(chosen, originals, crop, cfa)
+    numbers, bursts = zip(*(numbered if best is None else choosing.sharpest(numbered, best)), strict=True)
+
+    burst = joined(list(bursts))
+    if valid is not None:
+        valid = _masks_of_chosen(valid, numbers, sum(header.count for _, header in files), burst)
+    return as_burst(burst, cfa=pattern_of_crop(cfa, burst), valid=valid, levels=levels, encoding=encoding)
+
+
+def paths_of(paths: PathLike | Iterable[PathLike]) -> list[Path]:
+    """One path or several, as a list that is not empty."""
     given = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     if not given:
         raise InputError("there are no frames")
-    files, originals = list_inputs(given)
-    chosen, best = choosing.choose(files, frames, crop)
-    numbered = _singles(chosen, originals, crop, cfa)
-    numbers, bursts = zip(*(numbered if best is None else choosing.sharpest(numbered, best)), strict=True)
-
-    burst = _join(list(bursts))
-    if cfa is not None:
-        facts = burst.metadata[0]
-        cfa = shift_pattern(parse_pattern(cfa, facts["size"]), *facts.get("origin", (0, 0)))
-    if valid is not None:
-        valid = _masks_of_chosen(valid, numbers, sum(header.count for _, header in files), burst)
-    return as_burst(burst, cfa=cfa, valid=valid, levels=levels, encoding=encoding)
+    return given
 
 
-def _singles(
+def pattern_of_crop(cfa: Any, burst: Burst) -> np.ndarray | None:
+    """A pattern that starts at the whole frame's first pixel, as it starts at that of `burst`."""
+    facts = burst.metadata[0]
+    return None if cfa is None else shift_pattern(parse_pattern(cfa, facts["size"]), *facts.get("origin", (0, 0)))
+
+
+def single_frames(
     chosen: list[choosing.Part], originals: tuple[Path, ...], crop: tuple[slice, slice] | None, cfa: Any
 ) -> Iterator[tuple[int, Burst]]:
     """Each chosen frame's number among all, and a burst of it alone."""
@@ -166,7 +174,7 @@ def _check_same_kind(burst: Burst, first: Burst) -> None:
         raise InputError(f"{name} has levels {burst.levels}, but {other} has levels {first.levels}")
 
 
-def _join(bursts: list[Burst]) -> Burst:
+def joined(bursts: list[Burst]) -> Burst:
     """One burst from single frames, all brought to the highest black level and the lowest white."""
     first = bursts[0]
     black = max(burst.levels[0] for burst in bursts)

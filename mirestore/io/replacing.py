@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mirestore.burst import Burst
 from mirestore.errors import InputError
-from mirestore.io.formats import blaming, reader_of
+from mirestore.io.formats import blaming, kind_of, reader_of
 from mirestore.io.marks import Mark
 from mirestore.io.writing import FORMATS, beside_frames
 
@@ -15,7 +15,7 @@ _REPORT_FOOTER = re.compile(rb"<footer>mirestore [^\s<]+</footer>")
 
 
 def check_replaceable(path: Path, burst: Burst | None = None) -> None:
-    """Raise InputError if `path` exists and is not an earlier picture, model or report of this package's.
+    """Raise InputError if `path` exists and is not an earlier picture, clip, model or report of this package's.
 
     A frame that `write` saved is refused too, if it lies with those of `burst`: it is one that a forgotten name after
     an option took from their list.
@@ -32,8 +32,8 @@ def check_replaceable(path: Path, burst: Burst | None = None) -> None:
 
 
 def mark_of(path: Path) -> Mark | None:
-    """The mark of a picture that `write` made; None for any other file, or none."""
-    if path.suffix.lower() in FORMATS and path.is_file():
+    """The mark of a picture or a clip that this package wrote; None for any other file, or none."""
+    if (path.suffix.lower() in FORMATS or kind_of(path) == "video") and path.is_file():
         with suppress(InputError), blaming(path):
             return Mark.parse(reader_of(path).probe(path).software)
     return None

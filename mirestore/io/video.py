@@ -10,53 +10,63 @@ import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import Interpolation
 
-from mirestore.io import colour
+from mirestore.io import colour, marks
 from mirestore.io.formats import FLIP_COLUMNS, FLIP_ROWS, TRANSPOSE, Frame, Header, RefusedError
+from mirestore.io.timing import USUAL_RATE, Timeline, Timing
 
 # By default, FFmpeg repeats chroma samples and rounds coarsely.
 CAREFUL = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 OPENING_PACKETS = 20  # more than H.264 and HEVC may reorder
+MARK_TAG = "comment"  # FFmpeg puts its own name in the tag for the software
 
 
 def probe(path: Path) -> Header:
-    with _open(path) as container:
+    with open_clip(path) as container:
         if not container.streams.video:
             raise RefusedError("it has no video stream")
         shape = container.streams.video[0].height, container.streams.video[0].width, 3
+        mark = marks.find(tags_of(container).get(MARK_TAG, "").encode())
     interlaced, one_for_one = _opening(path)
     # Many containers state no count, or count frames that are never shown. Counting packets needs no decoding.
-    with _open(path) as container:
+    with open_clip(path) as container:
         if one_for_one:
             count = sum(not packet.is_discard for packet in _packets(container))
         else:
             count = sum(1 for _ in _pictures(container, _packets(container)))
-    return Header(shape, count=2 * count if interlaced else count)
+    return Header(shape, count=2 * count if interlaced else count, software=mark)
 
 
 def decode(path: Path, indices: range) -> Iterator[Frame]:
     interlaced, _ = _opening(path)
     each = 2 if interlaced else 1
-    with _open(path) as container:
+    with open_clip(path) as container:
         aspect = float(container.streams.video[0].sample_aspect_ratio or 1)
-        for number, picture in enumerate(_pictures(container, _packets(container))):
+        for number, (picture, timing) in enumerate(_timed_pictures(container)):
             if wanted := [index for index in range(each * number, each * (number + 1)) if index in indices]:
                 if picture.is_corrupt:
                     raise RefusedError(f"frame {wanted[0]} is damaged")
                 if picture.interlaced_frame and not interlaced:
                     raise RefusedError(f"it starts progressive, but frame {number} is interlaced")
                 frames = _fields(picture) if interlaced else [Frame(_pixels(picture))]
-                for frame in (frames[index % each] for index in wanted):
+                codes = colour.Codes(picture.color_primaries, picture.color_trc, picture.colorspace)
+                for index in wanted:
+                    frame = frames[index % each]
+                    frame.metadata |= {"timing": timing.part(index % each, each), "colour_codes": codes}
                     frame.metadata |= {} if aspect == 1 else {"pixel_aspect": aspect}
-                    codes = colour.Codes(picture.color_primaries, picture.color_trc)
                     yield colour.interpreted(frame, codes).upright(_flips(picture))
                 if wanted[-1] == indices[-1]:
                     return
     raise RefusedError(f"it ends before frame {indices[-1]}")
 
 
-def _open(path: Path) -> InputContainer:
+def open_clip(path: Path) -> InputContainer:
     # An absolute path, so that a name with a colon is not taken for a protocol.
     return av.open(str(path.absolute()), metadata_errors="replace")
+
+
+def tags_of(container: InputContainer) -> dict[str, str]:
+    """The clip's tags by their names in lower case. Matroska has them in capitals."""
+    return {name.lower(): value for name, value in container.metadata.items()}
 
 
 def _packets(container: InputContainer) -> Iterator[av.Packet]:
@@ -74,12 +84,23 @@ def _pictures(container: InputContainer, packets: Iterator[av.Packet]) -> Iterat
         yield from stream.decode(packet)
 
 
+def _timed_pictures(container: InputContainer) -> Iterator[tuple[av.VideoFrame, Timing]]:
+    stream, timeline = container.streams.video[0], Timeline()
+    rate, tick = stream.guessed_rate or Fraction(USUAL_RATE), stream.time_base
+    assert tick is not None
+    for picture in _pictures(container, _packets(container)):
+        # AVI stores no times of presentation, and those that FFmpeg makes up for it are in the order of decoding.
+        stamp = picture.dts if container.format.name == "avi" else picture.pts
+        length = picture.duration or max(1, round(1 / (rate * tick)))
+        yield picture, Timing(timeline.place(stamp, length), length, tick, rate)
+
+
 def _opening(path: Path) -> tuple[bool, bool]:
     """Whether a clip starts interlaced, and whether each packet gives one picture.
 
     It does not if fields have packets of their own, or if pictures just after the first key frame refer back past it.
     """
-    with _open(path) as container:
+    with open_clip(path) as container:
         packets = list(islice(_packets(container), OPENING_PACKETS))
         shown = sum(not packet.is_discard for packet in packets)
         interlaced = [picture.interlaced_frame for picture in _pictures(container, iter(packets))]
@@ -114,7 +135,7 @@ def _at_full_height(rows: np.ndarray, first_row: int) -> Frame:
     pixels[1 - first_row :: 2] = between[:-1] if first_row else between[1:]
     valid = np.zeros(pixels.shape[:2], bool)
     valid[first_row::2] = True
-    return Frame(pixels, valid)
+    return Frame(pixels, valid, metadata={"interlaced": True})
 
 
 def _pixels(picture: av.VideoFrame) -> np.ndarray:

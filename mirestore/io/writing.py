@@ -1,6 +1,6 @@
 """From a result to a file: which values each format gets, and at what depth."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -97,7 +97,7 @@ def write(
         check_result(image, like, reference)
     if image.shape[2:] == (1,):
         image = image[..., 0]
-    chosen = _format_of(path, like, np.atleast_3d(image).shape[2])
+    chosen = format_of(path, like, np.atleast_3d(image).shape[2])
     if recipe and not (recipe.isascii() and recipe.isalnum() and len(recipe) <= marks.LONGEST_RECIPE):
         raise InputError(f"recipe must be at most {marks.LONGEST_RECIPE} letters and digits, not {recipe!r}")
     if encoding is not None:
@@ -124,18 +124,34 @@ def write(
         temporary.write_bytes(getattr(module_of(chosen.module, f"cannot write {path}"), chosen.function)(result))
 
 
+def as_shown(image: np.ndarray, like: Burst) -> np.ndarray:
+    """What a JPEG of a result would show, from 0 to 1 and before rounding. Its pixels keep their shape."""
+    conversion = _conversion("JPEG", image, like, 0)
+    return by_bands(lambda rows: conversion.rows(rows) / conversion.white, image.shape, np.float32)
+
+
 def check_output(path: PathLike, like: Burst | None = None) -> None:
     """Raise InputError now, before the long work, if `write` would refuse `path` for a result of `like`."""
-    _format_of(Path(path), like, None if like is None else like.channels)
+    format_of(Path(path), like, None if like is None else like.channels)
     check_writable(path)
 
 
 def check_not_input(path: PathLike, burst: Burst) -> None:
     """Raise InputError if `path` is, under any name, a file of `burst` or one that was passed over in reading it."""
-    path = Path(path)
-    originals = {original for facts in burst.metadata for original in facts.get("originals", ())}
-    if path.exists() and any(original.exists() and path.samefile(original) for original in originals):
-        raise InputError(f"cannot write {path}: it is one of the inputs")
+    check_not_inputs([Path(path)], burst)
+
+
+def check_not_inputs(paths: Iterable[Path], burst: Burst) -> None:
+    """`check_not_input` for many paths at once."""
+    if existing := {_identity(path): path for path in paths if path.exists()}:
+        for original in {original for facts in burst.metadata for original in facts.get("originals", ())}:
+            if original.exists() and (path := existing.get(_identity(original))):
+                raise InputError(f"cannot write {path}: it is one of the inputs")
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
 
 
 def beside_frames(path: Path, burst: Burst) -> bool:
@@ -143,7 +159,7 @@ def beside_frames(path: Path, burst: Burst) -> bool:
     return path.parent.resolve() in {facts["path"].parent.resolve() for facts in burst.metadata if "path" in facts}
 
 
-def _format_of(path: Path, like: Burst | None, channels: int | None) -> Format:
+def format_of(path: Path, like: Burst | None, channels: int | None) -> Format:
     """The format of `path`, once it is clear that it can hold the result."""
     chosen = FORMATS.get(path.suffix.lower())
     if chosen is None:
