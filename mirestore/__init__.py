@@ -17,6 +17,7 @@ _HOMES = {
     "fit": "pipeline",
     "read": "io",
     "restore": "pipeline",
+    "restore_video": "video.restoring",
     "simulate": "evaluation.simulation",
     "write": "io",
 }

@@ -11,11 +11,12 @@ from typing import NoReturn
 import mirestore
 
 from ..errors import InputError
-from . import batch, compare, demo, restore
+from . import batch, compare, demo, restore, video
 from .console import forgiving_streams, plain_warnings, say
 
 COMMANDS = {
     "restore": restore,
+    "video": video,
     "compare": compare,
     "batch": batch,
     "demo": demo,

@@ -50,16 +50,18 @@ def say(message: str) -> None:
 
 
 @contextmanager
-def plain_warnings() -> Iterator[None]:
-    """Show each RestorationWarning as its message alone, with no source line."""
+def plain_warnings(*, once: bool = False) -> Iterator[None]:
+    """Show each RestorationWarning as its message alone, with no source line; with `once`, no message twice."""
+    said: set[str] = set()
     with warnings.catch_warnings(action="always", category=RestorationWarning):
         usual = warnings.showwarning
 
         def show(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
-            if issubclass(category, RestorationWarning):
-                say(f"warning: {message}")
-            else:
+            if not issubclass(category, RestorationWarning):
                 usual(message, category, *where, **more)
+            elif not (once and str(message) in said):
+                said.add(str(message))
+                say(f"warning: {message}")
 
         warnings.showwarning = show  # type: ignore[assignment]
         yield

@@ -7,26 +7,30 @@ from typing import Any
 
 from ..errors import InputError
 
-FRAMES_HELP = "frames to use, from 0 and without STOP; or the N sharpest"
+FRAMES_HELP = "frames to use, from 0 and without STOP"
 VALID_HELP = "a picture that is black at unusable pixels; or one for each frame"
 
 
-def add_reading(parser: argparse.ArgumentParser) -> None:
-    """Add the options that choose and describe the frames."""
+def add_reading(parser: argparse.ArgumentParser, *, burst: bool = True) -> None:
+    """Add the options that choose and describe the frames of a burst, or else of a clip."""
     add = parser.add_argument_group("the frames").add_argument
-    add("--frames", type=_frames, metavar="START:STOP[:STEP]|best:N", help=FRAMES_HELP)
+    if burst:
+        add("--frames", type=_frames, metavar="START:STOP[:STEP]|best:N", help=f"{FRAMES_HELP}; or the N sharpest")
+        add("--valid", type=Path, action="append", nargs="+", metavar="MASK", help=VALID_HELP)
+    else:
+        add("--frames", type=_span, metavar="START:STOP[:STEP]", help=FRAMES_HELP)
     add("--crop", type=_rectangle, metavar="TOP:BOTTOM,LEFT:RIGHT", help="rows and columns to use")
     add("--cfa", metavar="PATTERN", help="take grey or four-channel frames as mosaics, such as RGGB")
-    add("--valid", type=Path, action="append", nargs="+", metavar="MASK", help=VALID_HELP)
     add("--levels", type=float, nargs=2, metavar=("BLACK", "WHITE"), help="in the files' units")
-    add("--encoding", choices=("linear", "srgb"), help="default: estimated")
+    add("--encoding", choices=("linear", "srgb"), help=f"default: {'estimated' if burst else 'by the kind of frames'}")
 
 
-def add_restoring(parser: argparse.ArgumentParser) -> None:
+def add_restoring(parser: argparse.ArgumentParser, *, burst: bool = True) -> None:
     """Add the options of `fit` and `restore`."""
     add = parser.add_argument_group("the restoration").add_argument
     add("--scale", type=int, choices=(1, 2, 3, 4), help="how many times to enlarge (default: 1)")
-    add("--reference", type=_reference, metavar="N|best", help="the frame whose view the result has (default: 0)")
+    if burst:
+        add("--reference", type=_reference, metavar="N|best", help="the frame whose view the result has (default: 0)")
     add("--max-blur", type=_amount, metavar="PIXELS", help="the longest shake; 0 for none (default: estimated)")
     add("--lens", type=Path, metavar="FILE", help="a known lens: a saved model (.npz), or a kernel (.npy)")
     add("--smoothing", type=_factor, metavar="FACTOR", help="a factor on the estimated weight of the prior")
@@ -73,7 +77,7 @@ def check_apart(outputs: list[Path], side_inputs: list[Path | None]) -> None:
 def reading(arguments: argparse.Namespace) -> dict[str, Any]:
     """The keywords for `read`."""
     keywords = _given(arguments, "frames", "crop", "cfa", "levels", "encoding")
-    if arguments.valid:
+    if _given(arguments, "valid"):
         masks = [mask for path in mask_paths(arguments) for mask in _masks(path, arguments.crop)]
         keywords["valid"] = masks[0] if len(masks) == 1 else masks
     return keywords
@@ -109,7 +113,7 @@ def restoring(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def _given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
-    return {name: getattr(arguments, name) for name in names if getattr(arguments, name) is not None}
+    return {name: getattr(arguments, name) for name in names if getattr(arguments, name, None) is not None}
 
 
 def _lens(path: Path, scale: int) -> Any:

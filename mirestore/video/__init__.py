@@ -1,0 +1,1 @@
+"""Restoring a clip, frame by frame, over a sliding window."""
