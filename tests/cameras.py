@@ -1,6 +1,7 @@
 """Small files as cameras write them, made from the formats' specifications and none of the package's code."""
 
 import struct
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -71,6 +72,27 @@ def write_video(path, frames, codec="ffv1", pixel_format="bgr0", *, options=None
         layout = "gray16le" if frames[0].ndim == 2 else "rgb24" if frames[0].dtype == np.uint8 else "rgb48le"
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), layout)))
+        container.mux(stream.encode())
+    return path
+
+
+def write_fields(path, fields, first_row):
+    """An interlaced clip of RGB fields, 50 a second. The first has the rows from `first_row` on."""
+    av = pytest.importorskip("av")
+    rows, columns = fields[0].shape[:2]
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(
+            "libx264", 25, {"flags": "+ilme+ildct", "qp": "4"}, height=2 * rows, width=columns
+        )
+        graph = av.filter.Graph()
+        source = graph.add_buffer(width=columns, height=rows, format="yuv420p", time_base=Fraction(1, 50))
+        graph.link_nodes(source, graph.add("weave", "bottom" if first_row else "top"), graph.add("buffersink"))
+        for index, field in enumerate(fields):
+            graph.vpush(av.VideoFrame.from_ndarray(np.ascontiguousarray(field), "rgb24").reformat(format="yuv420p"))
+            if index % 2:
+                woven = graph.vpull()
+                woven.pts, woven.time_base = index // 2, Fraction(1, 25)
+                container.mux(stream.encode(woven))
         container.mux(stream.encode())
     return path
 

@@ -6,11 +6,11 @@ from itertools import count, islice, pairwise
 import numpy as np
 import pytest
 from bursts import photo, psnr
-from cameras import write_video
+from cameras import write_fields, write_video
 
 from mirestore import InputError, read, restore_video
 from mirestore.cli import main
-from mirestore.io import choosing
+from mirestore.io import Clip, choosing
 from mirestore.io.clip import one_by_one
 from mirestore.video import fitting
 from mirestore.video.windows import shots, windows
@@ -70,14 +70,12 @@ def test_a_window_is_centred_and_stops_at_the_ends(length, window, starts):
     assert [each.start + each.reference for each in found] == list(range(length))
 
 
-@pytest.mark.filterwarnings("ignore::mirestore.errors.RestorationWarning")  # so few frames leave the fit in doubt
 @pytest.mark.parametrize("length", [1, 2])
 def test_a_clip_shorter_than_the_window_is_restored(length):
     truths = pan(length, colour=True)
-    results = list(restore_video(noisy(truths), scale=2, workers=1))
-    assert [(image.shape, image.dtype) for image in results] == [((96, 112, 3), np.float32)] * length
-    reduced = [image.reshape(48, 2, 56, 2, 3).mean(axis=(1, 3)) for image in results]
-    assert min(gains(noisy(truths), reduced, truths)) > 1
+    results = list(restore_video(noisy(truths), workers=1))
+    assert [(image.shape, image.dtype) for image in results] == [((48, 56, 3), np.float32)] * length
+    assert min(gains(noisy(truths), results, truths)) > 2
 
 
 def test_nothing_shows_through_a_cut_or_a_black_frame():
@@ -181,6 +179,23 @@ def test_the_command_writes_what_restore_video_gives(clip, tmp_path, monkeypatch
     assert np.abs(read(tmp_path / "sharp") - 255 * results).max() <= 0.501
     assert psnr(np.hstack(read(tmp_path / "sharp.mp4")) / 255, np.hstack(results)) > 35
     assert capsys.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("first_row", [0, 1])
+def test_each_field_becomes_a_whole_frame_of_its_own_moment(tmp_path, first_row):
+    truths = [pan(1)[0].copy() for _ in range(6)]
+    for t, truth in enumerate(truths):
+        truth[8:20, 6 + 4 * t : 14 + 4 * t] = 0.6
+    fields = [np.dstack([frame[(first_row + t) % 2 :: 2]] * 3) for t, frame in enumerate(noisy(truths, 0.005))]
+    source = write_fields(tmp_path / "a.mkv", fields, first_row)
+    assert command(source, "-o", tmp_path / "out.mp4", "--window", 3) == 0
+    results = list(Clip(tmp_path / "out.mp4"))
+    assert [50 * result.metadata[0]["timing"].seconds for result in results] == list(range(6))
+    images, doubled = np.array([result.samples(0)[..., 1] for result in results]), np.array(read(source))[..., 1] / 255
+    errors, doubled_errors = np.abs(images - truths), np.abs(doubled - truths)
+    for t, error in enumerate(errors):
+        assert error[11:17, 7 + 4 * t : 13 + 4 * t].mean() < 0.03  # no comb where the square moves
+    assert errors[1:-1, 26:].mean() < 0.6 * doubled_errors[1:-1, 26:].mean()  # both fields' rows where nothing does
 
 
 @pytest.mark.parametrize(

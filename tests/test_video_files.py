@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from cameras import scene, write_video
+from cameras import scene, write_fields, write_video
 from scipy import ndimage
 
 from mirestore import InputError, read, write
@@ -49,18 +49,7 @@ def test_a_clip_is_turned_and_mirrored_as_its_matrix_says(tmp_path, transposed, 
 @pytest.mark.parametrize("first_row", [0, 1])
 def test_fields_are_frames_of_their_own_moment_and_colour(tmp_path, first_row):
     moments = np.array([(200, 40, 40), (40, 200, 40), (40, 40, 200), (120, 120, 120)], np.uint8)
-    with av.open(str(tmp_path / "a.mkv"), "w") as container:
-        stream = container.add_stream("libx264", 25, {"flags": "+ilme+ildct", "qp": "4"}, height=32, width=48)
-        graph = av.filter.Graph()
-        source = graph.add_buffer(width=48, height=16, format="yuv420p", time_base=Fraction(1, 50))
-        graph.link_nodes(source, graph.add("weave", "bottom" if first_row else "top"), graph.add("buffersink"))
-        for index, colour in enumerate(moments):
-            graph.vpush(av.VideoFrame.from_ndarray(np.tile(colour, (16, 48, 1)), "rgb24").reformat(format="yuv420p"))
-            if index % 2:
-                woven = graph.vpull()
-                woven.pts, woven.time_base = index // 2, Fraction(1, 25)
-                container.mux(stream.encode(woven))
-        container.mux(stream.encode())
+    write_fields(tmp_path / "a.mkv", [np.tile(colour, (16, 48, 1)) for colour in moments], first_row)
     burst = read(tmp_path / "a.mkv")
     np.testing.assert_allclose(np.array(burst), np.broadcast_to(moments[:, None, None], (4, 32, 48, 3)), atol=4)
     for index, valid in enumerate(burst.valid):

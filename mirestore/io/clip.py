@@ -21,7 +21,8 @@ from mirestore.io.reading import paths_of, pattern_of_crop, single_frames
 class Clip:
     """The frames of a video, a stack or a series of pictures, decoded anew each time that they are iterated over.
 
-    Each is a `Burst` of one frame. The arguments are those of `read`, but `frames` may only be a slice.
+    Each is a `Burst` of one frame. The arguments are those of `read`, but `frames` may only be a slice. Each field
+    of an interlaced video is made a whole frame: a fit would take the difference between two fields for motion.
 
     Attributes
     ----------
@@ -49,6 +50,7 @@ class Clip:
         self.video = next((path for path, _ in files if kind_of(path) == "video"), None)
         if self.video and len(files) > 1:
             raise InputError(f"{self.video} is a video among other files; a clip is one video, or a series of pictures")
+        files = [(path, replace(header, deinterlace=path == self.video)) for path, header in files]
         self._parts, _ = choosing.choose(files, frames, crop, streamed=True)
         self._crop, self._cfa, self._stated = crop, cfa, {"levels": levels, "encoding": encoding}
         self.total = sum(header.count for _, header in files)

@@ -47,13 +47,15 @@ _FLIPS_OF_EXIF_ORIENTATION = {2: 1, 3: 3, 4: 2, 5: 4, 6: 6, 7: 7, 8: 5}
 class Header:
     """What a file says of itself: its frames' rows, columns and channels, their number, and what wrote it.
 
-    `may_be_channels` marks three or four planes that the file does not call either frames or channels.
+    `may_be_channels` marks three or four planes that the file does not call either frames or channels. With
+    `deinterlace`, a video's fields are to be decoded as whole frames.
     """
 
     shape: tuple[int, int, int]
     count: int = 1
     software: str = ""
     may_be_channels: bool = False
+    deinterlace: bool = False
 
 
 @dataclass

@@ -129,7 +129,7 @@ def single_frames(
 
 def _decode(path: Path, header: Header, indices: range) -> Generator[Frame, None, None]:
     if not header.may_be_channels:
-        yield from reader_of(path).decode(path, indices)
+        yield from reader_of(path).decode(path, indices, **{"deinterlace": True} if header.deinterlace else {})
         return
     planes = list(reader_of(path).decode(path, range(header.shape[2])))
     masks = [plane.valid for plane in planes if plane.valid is not None]

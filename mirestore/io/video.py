@@ -36,12 +36,16 @@ def probe(path: Path) -> Header:
     return Header(shape, count=2 * count if interlaced else count, software=mark)
 
 
-def decode(path: Path, indices: range) -> Iterator[Frame]:
+def decode(path: Path, indices: range, *, deinterlace: bool = False) -> Iterator[Frame]:
+    """With `deinterlace`, the rows that a field lacks come from the fields around it, and are not masked."""
     interlaced, _ = _opening(path)
     each = 2 if interlaced else 1
     with open_clip(path) as container:
         aspect = float(container.streams.video[0].sample_aspect_ratio or 1)
-        for number, (picture, timing) in enumerate(_timed_pictures(container)):
+        pictures = _timed_pictures(container)
+        if interlaced and deinterlace:
+            pictures, interlaced, each = _deinterlaced(pictures), False, 1
+        for number, (picture, timing) in enumerate(pictures):
             if wanted := [index for index in range(each * number, each * (number + 1)) if index in indices]:
                 if picture.is_corrupt:
                     raise RefusedError(f"frame {wanted[0]} is damaged")
@@ -111,12 +115,32 @@ def _opening(path: Path) -> tuple[bool, bool]:
     return any(interlaced), len(interlaced) == shown
 
 
+def _graph(picture: av.VideoFrame, name: str, options: str | None = None) -> av.filter.Graph:
+    """One of FFmpeg's filters, for pictures like this one."""
+    graph = av.filter.Graph()
+    source = graph.add_buffer(width=picture.width, height=picture.height, format=picture.format, time_base=Fraction(1))
+    graph.link_nodes(source, graph.add(name, options), graph.add("buffersink")).configure()
+    return graph
+
+
+def _deinterlaced(pictures: Iterator[tuple[av.VideoFrame, Timing]]) -> Iterator[tuple[av.VideoFrame, Timing]]:
+    """A whole picture for each field. The filter gives those of a picture once it has seen the next."""
+    picture, timing = next(pictures)
+    graph = _graph(picture, "bwdif", "mode=send_field")
+    graph.vpush(picture)
+    for following in chain(pictures, [None]):
+        graph.vpush(following and following[0])
+        for index in range(2):
+            whole = graph.vpull()
+            whole.colorspace, whole.color_range = picture.colorspace, picture.color_range
+            yield whole, timing.part(index, 2)
+        picture, timing = following or (picture, timing)
+
+
 def _fields(picture: av.VideoFrame) -> list[Frame]:
     """The two fields in order of time, each at full height with the rows of the other masked."""
     # Split before conversion to RGB, or the chroma of the two moments would mix.
-    graph = av.filter.Graph()
-    source = graph.add_buffer(width=picture.width, height=picture.height, format=picture.format, time_base=Fraction(1))
-    graph.link_nodes(source, graph.add("separatefields"), graph.add("buffersink")).configure()
+    graph = _graph(picture, "separatefields")
     graph.vpush(picture)
     graph.vpush(None)
     frames = []
@@ -135,7 +159,7 @@ def _at_full_height(rows: np.ndarray, first_row: int) -> Frame:
     pixels[1 - first_row :: 2] = between[:-1] if first_row else between[1:]
     valid = np.zeros(pixels.shape[:2], bool)
     valid[first_row::2] = True
-    return Frame(pixels, valid, metadata={"interlaced": True})
+    return Frame(pixels, valid)
 
 
 def _pixels(picture: av.VideoFrame) -> np.ndarray:

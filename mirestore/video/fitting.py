@@ -8,7 +8,7 @@ import numpy as np
 
 from ..model.forward import ForwardModel
 from ..pipeline import fit
-from .windows import Window, with_whole_fields
+from .windows import Window
 
 GLIDE = 1.05  # the most by which the prior's weight changes from one frame to the next; too little to be seen
 
@@ -27,4 +27,4 @@ def fitted(windows: Iterable[Window], **settings: Any) -> Iterator[tuple[Window,
 
 def _fit_window(window: Window, previous: ForwardModel | None, settings: dict[str, Any]) -> ForwardModel:
     held: dict[str, Any] = {"lens": previous.lens} if previous else {}
-    return fit(with_whole_fields(window.burst), reference=window.reference, progress=False, **settings | held)
+    return fit(window.burst, reference=window.reference, progress=False, **settings | held)

@@ -77,18 +77,13 @@ def _linked(frames: Iterable[Burst]) -> Iterator[Link]:
 
 def _motion(pair: Burst) -> np.ndarray | None:
     """The homography from the second frame to the first; None if there is a cut between them."""
-    luminance = Luminance(with_whole_fields(pair), Response(pair.likely_encoding))
+    luminance = Luminance(pair, Response(pair.likely_encoding))
     clarity = [distinctness(luminance, index) for index in (0, 1)]
     if max(clarity) < FEATURELESS:
         before, after = (pair.samples(index).mean(axis=(0, 1)) for index in (0, 1))
         return np.eye(3) if np.abs(after - before).max() < SAME_COLOUR * max(1, np.abs(before).max()) else None
     found = register(luminance, 1, 0)
     return found.motion if found.likeness >= RELATED * max(np.sqrt(np.prod(clarity)), FEATURELESS / 2) else None
-
-
-def with_whole_fields(burst: Burst) -> Burst:
-    """The burst with the rows that were interpolated between those of a field unmasked. Alignment needs neighbours."""
-    return replace(burst, valid=(None,) * len(burst)) if burst.metadata[0].get("interlaced") else burst
 
 
 def _together(frames: Iterable[Burst]) -> Burst:
