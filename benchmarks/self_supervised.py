@@ -164,7 +164,7 @@ def main() -> None:
     record = {"steps": options.steps, "seed": options.seed, "psnr": figures, "kernels": listed}
     stem, shown = options.output / "self_supervised", [laid_out(title, table) for title, table in figures.items()]
     write_results(stem, record, tables.as_markdown(*shown).rstrip(), draw_kernels(kernels))
-    write_tables(stem, shown)
+    write_tables(stem, [replace(table, headings=["method", *table.headings[1:]]) for table in shown])
 
 
 if __name__ == "__main__":
