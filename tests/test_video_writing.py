@@ -206,7 +206,9 @@ def test_sigterm_leaves_nothing(tmp_path, name):
     assert not list(tmp_path.iterdir())
 
 
-def test_what_a_video_cannot_hold_is_refused(tmp_path):
+def test_what_a_format_cannot_hold_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"sharp.000000\.png: PNG cannot hold 5 bands"):
+        write_video(tmp_path / "sharp", [np.zeros((16, 16, 5))])
     with pytest.raises(InputError, match="cannot hold 5 bands"):
         write_video(tmp_path / "a.mp4", [np.zeros((16, 16, 5))])
     wide = read(cameras.write_video(tmp_path / "p3.mkv", [BYTES], color_primaries=12)).metadata[0]["icc_profile"]

@@ -50,7 +50,10 @@ def whole_files(folder: Path) -> Iterator[Path]:
     staging = nearest / f".partial-{uuid4().hex}"
     with _cleaning_up(partial(shutil.rmtree, staging), folder):
         staging.mkdir(0o700)
-        yield staging
+        try:
+            yield staging
+        except InputError as error:  # the user knows nothing of the hidden folder
+            raise InputError(str(error).replace(str(staging), str(folder))) from error
         for file in sorted(staging.iterdir()):
             folder.mkdir(parents=True, exist_ok=True)
             _put_in_place(file, folder / file.name)
