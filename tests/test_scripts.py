@@ -35,6 +35,7 @@ def example(name, folder, monkeypatch):
     [
         ("restore_a_burst.py", {"restored.png", "kernels.png", "report.html"}),
         ("restore_mosaics.py", {"merged.dng", "merged.jpg"}),
+        ("restore_a_clip.py", {"noisy.mp4", "restored.mp4"}),
     ],
 )
 def test_examples_gain_on_their_first_frame(name, files, tmp_path, monkeypatch, capsys):
@@ -68,6 +69,11 @@ def test_the_loss_agrees_with_psnr_over_six_methods_or_more(benchmark):
     scores = benchmark("fairness", "shake-x2", *TINY)["shake-x2"]["astronaut"]
     assert len(scores) >= 6
     assert import_module("fairness").tau(scores, "fitted") > 0.5
+
+
+def test_a_restored_clip_flickers_less_than_its_frames(benchmark):
+    methods = benchmark("video", "noisy", *TINY, "--length", "4", "--window", "3", "--workers", "1")["noisy"]
+    assert methods["restore_video"]["astronaut"]["flicker"] < 0.5 * methods["frames"]["astronaut"]["flicker"]
 
 
 def test_speed_follows_dng_files_through_every_stage(benchmark):
