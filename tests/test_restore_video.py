@@ -67,7 +67,7 @@ def test_a_window_is_centred_and_stops_at_the_ends(length, window, starts):
     assert [each.burst.names for each in found] == [
         tuple(f"frame {n}" for n in range(length)[start : start + window]) for start in starts
     ]
-    assert [each.start + each.reference for each in found] == list(range(length))
+    assert [each.burst.names[each.reference] for each in found] == [f"frame {n}" for n in range(length)]
 
 
 @pytest.mark.parametrize("length", [1, 2])
