@@ -1,7 +1,5 @@
 """A `ForwardModel` on disk: an `.npz` archive of plain arrays, with a format version and no pickle."""
 
-import zipfile
-import zlib
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,12 +13,13 @@ from .frame import CoarseMap, FrameModel
 from .parameters import Iteration, Parameters
 from .response import Response
 
-FORMAT_VERSION = 2
-ADDED_SINCE = {1: {"aliasing": np.array(0.0)}}  # the entries that an older version lacks, as it meant them
-FRAME_NUMBERS = ("gain", "shot", "read", "noise", "used")
-FRAME_MAPS = ("flow", "agreement")
-# What reading a broken archive raises. MemoryError comes of an entry whose header claims an absurd size.
-DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, RuntimeError, MemoryError)
+FORMAT_VERSION = 3
+# An entry that an older version lacks keeps its field's default, which is what that version meant.
+NUMBERS = ("channels", "scale", "brightness", "smoothing", "aliasing", "coherence")
+FRAME_NUMBERS = ("gain", "shot", "read", "noise", "used", "offset")
+FRAME_ARRAYS = ("usable", "balance", "signature")
+FRAME_MAPS = ("flow", "agreement", "shading")
+ADDED_IN = {"aliasing": 2, "coherence": 3, "offset": 3}
 
 
 def save(model: Parameters, path: str | PathLike[str]) -> None:
@@ -29,19 +28,18 @@ def save(model: Parameters, path: str | PathLike[str]) -> None:
     entries: dict[str, Any] = {
         "mirestore_format": FORMAT_VERSION,
         "frames": len(model),
-        **{name: getattr(model, name) for name in ("size", "channels", "scale", "reference", "cfa", "lens")},
-        **{name: getattr(model, name) for name in ("brightness", "smoothing", "aliasing", "encoding")},
+        **{name: getattr(model, name) for name in (*NUMBERS, "size", "reference", "cfa", "lens", "encoding")},
+        **_map_entries("overlay", model.overlay),
+        "curve": response.curve or None,
         "range": (response.black, response.white, response.ceiling),
         "centre": model.camera.centre,
         "focal_length": model.camera.focal_length,
         "history": np.reshape(model.history, (-1, len(Iteration._fields))),
     }
     for index, frame in enumerate(model.frames):
-        own = {name: getattr(frame, name) for name in (*FRAME_NUMBERS, "motion", "usable")}
-        own |= {"poses": frame.shake.poses, "weights": frame.shake.weights}
+        own = {name: getattr(frame, name) for name in (*FRAME_NUMBERS, *FRAME_ARRAYS, "motion")} | vars(frame.shake)
         for name in FRAME_MAPS:
-            if (coarse := getattr(frame, name)) is not None:
-                own |= {name: coarse.values, f"{name}_grid": (coarse.step, *coarse.origin)}
+            own |= _map_entries(name, getattr(frame, name))
         entries |= {f"{index}/{name}": value for name, value in own.items()}
     with whole_file(path) as temporary, temporary.open("wb") as file:
         np.savez_compressed(file, **{name: value for name, value in entries.items() if value is not None})
@@ -53,7 +51,7 @@ def load(path: str | PathLike[str]) -> dict[str, Any]:
         with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             version = int(archive["mirestore_format"])
             if version <= FORMAT_VERSION:
-                return _model(ADDED_SINCE.get(version, {}) | dict(archive))
+                return _model(dict(archive))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from error
     except DAMAGE as error:
@@ -68,22 +66,39 @@ def _model(entries: dict[str, np.ndarray]) -> dict[str, Any]:
         frames=tuple(_frame(entries, f"{index}/") for index in range(entries["frames"].item())),
         camera=Camera(tuple(entries["centre"].tolist()), entries["focal_length"].item()),
         reference=entries["reference"].item() if "reference" in entries else None,
-        response=Response(entries["encoding"].item(), *entries["range"].tolist()),
+        response=Response(
+            entries["encoding"].item(), *entries["range"].tolist(), tuple(np.array(entries.get("curve", ())).tolist())
+        ),
         cfa=entries.get("cfa"),
         lens=entries["lens"],
         history=tuple(Iteration(*row) for row in entries["history"].tolist()),
-        **{name: entries[name].item() for name in ("channels", "scale", "brightness", "smoothing", "aliasing")},
+        overlay=_map(entries, "overlay"),
+        **_numbers(entries, NUMBERS),
     )
 
 
 def _frame(entries: dict[str, np.ndarray], prefix: str) -> FrameModel:
-    fields = {name: entries[prefix + name].item() for name in FRAME_NUMBERS}
-    for name in FRAME_MAPS:
-        if prefix + name in entries:
-            step, top, left = entries[f"{prefix}{name}_grid"].tolist()
-            fields[name] = CoarseMap(entries[prefix + name], step, (top, left))
     weights = entries[prefix + "weights"]
-    shake = Shake(entries[prefix + "poses"].reshape(len(weights), 3), weights)
     return FrameModel(
-        entries[prefix + "motion"].reshape(3, 3), shake=shake, usable=entries.get(prefix + "usable"), **fields
+        entries[prefix + "motion"].reshape(3, 3),
+        shake=Shake(entries[prefix + "poses"].reshape(len(weights), 3), weights, entries.get(prefix + "places")),
+        **_numbers(entries, FRAME_NUMBERS, prefix)
+        | {name: entries.get(prefix + name) for name in FRAME_ARRAYS}
+        | {name: _map(entries, prefix + name) for name in FRAME_MAPS},
     )
+
+
+def _numbers(entries: dict[str, np.ndarray], names: tuple[str, ...], prefix: str = "") -> dict[str, Any]:
+    version = int(entries["mirestore_format"])
+    return {name: entries[prefix + name].item() for name in names if ADDED_IN.get(name, 1) <= version}
+
+
+def _map_entries(name: str, coarse: CoarseMap | None) -> dict[str, Any]:
+    return {} if coarse is None else {name: coarse.values, f"{name}_grid": (coarse.step, *coarse.origin)}
+
+
+def _map(entries: dict[str, np.ndarray], name: str) -> CoarseMap | None:
+    if name not in entries:
+        return None
+    step, top, left = entries[f"{name}_grid"].tolist()
+    return CoarseMap(entries[name], step, (top, left))

@@ -26,7 +26,7 @@ class ForwardModel(Parameters):
             raise InputError(f"the image is {image.dtype} of shape {image.shape}, but the model takes {expected}")
         imaging = Imaging(self, [frame])
         scene = np.pad(self.response.to_light(planes), [(0, 0), *[(imaging.margin,) * 2] * 2], "edge")
-        samples = self.response.to_values(imaging(scene)[0])
+        samples = self.response.to_values(imaging(scene)[0] + self.frames[frame].offset)
         return channels_last(samples, 2 if self.cfa is not None else image.ndim)
 
     def save(self, path: str | PathLike[str]) -> None:

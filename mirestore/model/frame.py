@@ -8,6 +8,14 @@ import numpy as np
 from ..operators import Shake
 from ..operators.warp import project_grid, rescaling
 
+TRUSTED = 0.2  # the agreement above which a sample is valid
+
+
+def as_floats(record: object, *names: str) -> None:
+    """Make fields of a frozen record plain floats. NumPy's own would turn the float32 arrays they meet into float64."""
+    for name in names:
+        object.__setattr__(record, name, float(getattr(record, name)))
+
 
 @dataclass(frozen=True, eq=False)
 class CoarseMap:
@@ -26,6 +34,15 @@ class CoarseMap:
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         matrix = to_values[[1, 0]][:, [1, 0, 2]]  # OpenCV counts columns first
         return cv2.warpAffine(self.values, matrix, shape[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE)
+
+    def over(self, rows: slice, columns: slice) -> np.ndarray:
+        """The values at each pixel of part of the frame."""
+        shape = rows.stop - rows.start, columns.stop - columns.start
+        return self.on_grid(rescaling(1, (rows.start, columns.start)), shape)
+
+    def rescaled(self, factor: float) -> "CoarseMap":
+        """The same map over the frame with pixels `factor` times as wide."""
+        return CoarseMap(self.values, self.step / factor, (self.origin[0] / factor, self.origin[1] / factor))
 
     def shifted(self, top: int, left: int) -> "CoarseMap":
         """The same map over the frame cropped from (top, left)."""
@@ -46,16 +63,24 @@ class FrameModel:
         The poses of the exposure, about `motion` and along the reference's axes.
     gain : float
         The exposure relative to the reference's.
+    balance : (channels,) ndarray or None
+        A further gain for each colour.
+    shading : CoarseMap or None
+        A further gain that varies smoothly over the frame.
+    offset : float
+        Light that is added to every sample.
     shot, read : float
         The variance of a sample is `shot` × light + `read`.
     noise : float
         A typical sample's standard deviation, in the result's units.
     agreement : CoarseMap or None
-        Above ½ where the frame shows what the reference does.
+        From 0 to 1, how far the frame is trusted to show what the reference does.
     usable : ndarray or None
         The mask that the user gave, packed by `numpy.packbits` along each row.
     used : bool
         False for a frame that was left out.
+    signature : (n, 3) ndarray or None
+        The row, column and value of a few samples, by which the frame is recognised.
     """
 
     motion: np.ndarray = field(default_factory=lambda: np.eye(3))
@@ -68,6 +93,13 @@ class FrameModel:
     agreement: CoarseMap | None = None
     usable: np.ndarray | None = None
     used: bool = True
+    balance: np.ndarray | None = None
+    shading: CoarseMap | None = None
+    offset: float = 0.0
+    signature: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        as_floats(self, "gain", "shot", "read", "noise", "offset")
 
     def positions(self, to_frame: np.ndarray, shape: tuple[int, int], from_reference: np.ndarray) -> np.ndarray:
         """T as (2, h, w) positions: of a grid laid over this frame, in a grid that is scaled from the reference."""
@@ -76,24 +108,44 @@ class FrameModel:
             positions += np.float32(from_reference[0, 0]) * np.moveaxis(self.flow.on_grid(to_frame, shape), 2, 0)
         return positions
 
-    def validity(self, rows: slice, columns: slice) -> np.ndarray:
-        """The mask v of Bhat et al. over part of the frame, together with the user's."""
-        shape = rows.stop - rows.start, columns.stop - columns.start
-        valid = np.full(shape, self.used)
-        if self.agreement is not None and valid.size:
-            valid &= self.agreement.on_grid(rescaling(1, (rows.start, columns.start)), shape) > 0.5
+    def variance(self, light: np.ndarray) -> np.ndarray:
+        """The noise variance of samples of this light, both at the reference's exposure."""
+        return (self.shot * self.gain * light + self.read) / self.gain**2
+
+    def local_gains(self, rows: slice, columns: slice) -> np.ndarray | None:
+        """Balance and shading over part of the frame, to broadcast to (channels, h, w); None if it has neither."""
+        if self.balance is None and self.shading is None:
+            return None
+        balance = np.reshape(1 if self.balance is None else self.balance, (-1, 1, 1)).astype(np.float32)
+        return balance if self.shading is None else balance * self.shading.over(rows, columns)
+
+    def unmasked(self, rows: slice, columns: slice) -> np.ndarray:
+        """The pixels of part of the frame that hold a sample at all."""
+        valid = np.full((rows.stop - rows.start, columns.stop - columns.start), self.used)
         if self.usable is not None:
             valid &= np.unpackbits(self.usable[rows], axis=1)[:, columns].view(bool)
+        return valid
+
+    def validity(self, rows: slice, columns: slice) -> np.ndarray:
+        """The mask v of Bhat et al. over part of the frame, together with the user's."""
+        valid = self.unmasked(rows, columns)
+        if self.agreement is not None and valid.size:
+            valid &= self.agreement.over(rows, columns) > TRUSTED
         return valid
 
     def window(self, rows: slice, columns: slice) -> "FrameModel":
         """The model of this frame and the reference, both cropped."""
         corner = rows.start, columns.start
-        crop = rescaling(1, corner)
+        crop, signature = rescaling(1, corner), self.signature
+        if signature is not None:
+            within = ((signature[:, :2] >= corner) & (signature[:, :2] < (rows.stop, columns.stop))).all(axis=1)
+            signature = signature[within] - (*corner, 0) if within.any() else None
         return replace(
             self,
             motion=np.linalg.inv(crop) @ self.motion @ crop,
             flow=self.flow and self.flow.shifted(*corner),
+            shading=self.shading and self.shading.shifted(*corner),
+            signature=signature,
             agreement=self.agreement and self.agreement.shifted(*corner),
             usable=None if self.usable is None else np.packbits(np.unpackbits(self.usable[rows], 1)[:, columns], 1),
         )

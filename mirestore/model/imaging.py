@@ -5,21 +5,20 @@ share the scene's FFT, and only a frame's own samples are interpolated, which at
 """
 
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.signal import convolve2d
 
 from .._runtime import memory
-from ..operators import Cells, FilterFlow, PoseBasis, Sensor, Shake, fft
+from ..operators import Cells, FilterFlow, Sensor, Shake, fft
 from ..operators.poses import CUBIC_REACH
 from ..operators.sensor import block_centre, colour_indices
 from ..operators.warp import SPLINE_REACH, project, rescaling, spline_prefilter
 from .parameters import Parameters
 
 KERNEL_DRIFT = 0.44  # output pixels by which a typical pose may move from one cell to the next
-ROUGHNESS = 3.0  # how much wider rough cells are
+ZONE_SHARE = 0.75
 LARGEST_CELL = 300  # longer FFTs leave the cache
 PREFILTER_REACH = 3  # the spline prefilter falls sixfold with each pixel
 
@@ -78,28 +77,21 @@ class Imaging:
         self.margin, self.shape = margin + SPLINE_REACH, (model.channels, rows + 2 * margin, columns + 2 * margin)
         to_light = rescaling(1, offset - self._corner) @ model.to_output()
         self.views = [_view(model, index, to_light, (rows, columns), whole=region is None) for index in frames]
-        self._spacing = _cell_spacing(model, shakes, corners, margin)
-        self._lay_out_blurs((rows, columns), margin)
+        spacing = min(_cell_spacing(model, shakes, corners, margin), max(LARGEST_CELL, 6 * margin))
+        self._lay_out_blurs(Cells((rows, columns), margin, spacing))
 
-    def rough(self, views: Sequence[int]) -> "Imaging":
-        """A quicker operator on the same scene: of some of the views, and with wider cells."""
-        other = copy(self)
-        other.views, other._spacing = [self.views[index] for index in views], ROUGHNESS * self._spacing
-        other._lay_out_blurs(self.cells.target.shape, self.cells.margin)
-        return other
-
-    def _lay_out_blurs(self, shape: tuple[int, int], margin: int) -> None:
-        self.cells = Cells(shape, margin, min(self._spacing, max(LARGEST_CELL, 6 * margin)))
-        tile, jacobians = self.cells.tile_shape, self.model.jacobians(self.cells.centres + self._corner)
+    def _lay_out_blurs(self, cells: Cells) -> None:
+        self.cells = cells
+        tile, centres = self.cells.tile_shape, self.cells.centres + self._corner
         self.prefilter = spline_prefilter(*fft.frequencies(tile)).astype(np.float32)
         common = fft.kernel_spectra(self._optics.astype(np.float32), tile) * self.prefilter
         shakes = [self.model.frames[view.frame].shake for view in self.views]
         self.blurs: dict[FilterFlow, list[int]] = {}
         if still := [index for index, shake in enumerate(shakes) if shake.still]:
-            self.blurs[FilterFlow(self.cells, np.repeat(common[None], len(jacobians), axis=0))] = still
+            self.blurs[FilterFlow(self.cells, np.repeat(common[None], len(centres), axis=0))] = still
         for index, shake in enumerate(shakes):
             if not shake.still:
-                kernels = PoseBasis(shake.poses, jacobians, self._radius)(shake.weights.astype(np.float32))
+                kernels = self.model.shake_kernels(self.views[index].frame, centres, self._radius)
                 transfer = fft.kernel_spectra(kernels, tile)
                 transfer *= common
                 self.blurs[FilterFlow(self.cells, transfer)] = [index]
@@ -112,6 +104,17 @@ class Imaging:
             for index in members:
                 samples[index] = self.views[index].sensor(light, None if out is None else out[index])
         return [samples[index] for index in range(len(self.views))]
+
+    def slopes(self, scene: np.ndarray) -> list[np.ndarray]:
+        """The derivatives of each view's samples by their row and column in the scene."""
+        spectra = self.cells.analyse(scene)
+        lights = {
+            index: light
+            for blur, members in self.blurs.items()
+            for light in [blur.from_spectra(spectra)]
+            for index in members
+        }
+        return [view.sensor.slopes(lights[index]) for index, view in enumerate(self.views)]
 
     def adjoint(self, samples: Sequence[np.ndarray]) -> np.ndarray:
         """The counterpart of a call. Unless they are mosaics, the samples may have any number of channels."""
@@ -129,7 +132,9 @@ def _cell_spacing(model: Parameters, shakes: Sequence[Shake], corners: np.ndarra
     """As wide as the kernels' drift allows, but not so narrow that the margins take all the time."""
     here, further = model.jacobians(corners), model.jacobians(corners + np.sqrt(0.5))
     drift = max(np.sqrt(np.max(((further - here) @ shake.poses.T) ** 2 @ shake.weights * 2)) for shake in shakes)
-    return max(1.5 * margin, KERNEL_DRIFT / max(drift, 1e-9))
+    zoned = (np.diff(np.unique(axis)) for shake in shakes for axis in shake.zones.T)
+    zone = model.scale * min(gaps.min(initial=np.inf) for gaps in zoned)
+    return max(1.5 * margin, min(KERNEL_DRIFT / max(drift, 1e-9), ZONE_SHARE * zone))
 
 
 def _view(model: Parameters, index: int, to_light: np.ndarray, shape: tuple[int, int], whole: bool) -> View:
@@ -144,4 +149,5 @@ def _view(model: Parameters, index: int, to_light: np.ndarray, shape: tuple[int,
     positions = frame.positions(rescaling(1, first), (rows.stop - rows.start, columns.stop - columns.start), to_light)
     inside = (positions.min(axis=0) >= 1) & (positions[0] <= shape[0] - 2) & (positions[1] <= shape[1] - 2)
     colours = None if model.cfa is None else colour_indices(model.cfa, rows, columns)
-    return View(index, rows, columns, Sensor(shape, positions, colours, float(frame.gain)), inside)
+    sensor = Sensor(shape, positions, colours, float(frame.gain), frame.local_gains(rows, columns))
+    return View(index, rows, columns, sensor, inside)

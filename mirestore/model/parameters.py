@@ -1,6 +1,6 @@
 """The numbers that make up a forward model, and the geometry that follows from them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
@@ -11,7 +11,7 @@ from ..burst import Burst, Encoding
 from ..errors import InputError
 from ..operators import Camera, Shake
 from ..operators.warp import rescaling
-from .frame import FrameModel
+from .frame import CoarseMap, FrameModel, as_floats
 from .response import Response
 
 
@@ -54,6 +54,10 @@ class Parameters:
         How the blind solver converged.
     aliasing : float
         At scale 1, the variance that resampling adds for each unit of a frame's finest detail.
+    coherence : float
+        How many times stronger the noise is at low frequencies than white noise of its variance would be.
+    overlay : CoarseMap or None
+        Above ½ where all frames show something that is fixed to the sensor, such as a caption.
     """
 
     size: tuple[int, int]
@@ -69,6 +73,11 @@ class Parameters:
     smoothing: float = 1.0
     history: tuple[Iteration, ...] = ()
     aliasing: float = 0.0
+    coherence: float = 1.0
+    overlay: CoarseMap | None = None
+
+    def __post_init__(self) -> None:
+        as_floats(self, "brightness", "smoothing", "aliasing", "coherence")
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -102,12 +111,17 @@ class Parameters:
     @property
     def valid(self) -> list[np.ndarray]:
         """For each frame, a boolean mask of the pixels that the model explains."""
-        return [frame.validity(slice(0, self.size[0]), slice(0, self.size[1])) for frame in self.frames]
+        return [self.validity(index) for index in range(len(self))]
 
     @property
     def used(self) -> list[int]:
         """The frames that were not left out."""
         return [index for index, frame in enumerate(self.frames) if frame.used]
+
+    @property
+    def has_moving_scene(self) -> bool:
+        """Whether at least half of the frames have flow."""
+        return 2 * sum(self.frames[index].flow is not None for index in self.used) >= len(self.used)
 
     @property
     def corners(self) -> np.ndarray:
@@ -127,6 +141,21 @@ class Parameters:
         shakes = (frame.shake for frame in self.frames)
         return np.sqrt([shake.weights @ ((shake.poses * lever) ** 2).sum(axis=1) for shake in shakes])
 
+    def validity(self, frame: int) -> np.ndarray:
+        """One frame's entry in `valid`."""
+        whole = slice(0, self.size[0]), slice(0, self.size[1])
+        return self.frames[frame].validity(*whole) & ~self.covered(*whole)
+
+    def covered(self, rows: slice, columns: slice) -> np.ndarray:
+        """Where the overlay hides the scene in part of any frame."""
+        if self.overlay is None:
+            return np.zeros((rows.stop - rows.start, columns.stop - columns.start), bool)
+        return self.overlay.over(rows, columns) > 0.5
+
+    def shake_kernels(self, frame: int, points: np.ndarray, radius: int) -> np.ndarray:
+        """The kernels that H applies at (n, 2) output pixels."""
+        return self.frames[frame].shake.kernels(self.camera, (points + 0.5) / self.scale - 0.5, 1 / self.scale, radius)
+
     def jacobians(self, points: np.ndarray) -> np.ndarray:
         """`Camera.jacobians` with the (n, 2) points, and the shifts, in output pixels."""
         return self.scale * self.camera.jacobians((np.asarray(points) + 0.5) / self.scale - 0.5)
@@ -137,8 +166,8 @@ class Parameters:
         It is in output pixels, odd-sized and centred, without the lens. Poses between pixels are shared linearly,
         which keeps it non-negative and a little wider than the kernel that `predict` applies.
         """
-        shake = self.frames[frame].shake
         point = (np.array(self.output_size) - 1) / 2 if at is None else np.array(at)
+        shake = self.frames[frame].shake.at((point + 0.5) / self.scale - 0.5 - self.camera.centre)
         shifts = self.jacobians(point[None])[0] @ shake.poses.T
         radius = int(np.ceil(np.abs(shifts).max()))
         down, across = (1 - np.abs(np.arange(-radius, radius + 1)[:, None] - shifts[:, None])).clip(0)
@@ -154,6 +183,10 @@ class Parameters:
         """The same model with no shake in any frame."""
         return replace(self, frames=tuple(replace(frame, shake=Shake()) for frame in self.frames))
 
+    def with_frames(self, frames: Mapping[int, FrameModel]) -> Self:
+        """The same model with other parts for some frames, given by index."""
+        return replace(self, frames=tuple(frames.get(index, frame) for index, frame in enumerate(self.frames)))
+
     def window(self, rows: slice, columns: slice) -> Self:
         """The model of every frame cropped to `[rows, columns]`, in input pixels."""
         (top, bottom, row_step), (left, right, column_step) = rows.indices(self.size[0]), columns.indices(self.size[1])
@@ -164,6 +197,7 @@ class Parameters:
             size=(bottom - top, right - left),
             frames=tuple(frame.window(slice(top, bottom), slice(left, right)) for frame in self.frames),
             camera=replace(self.camera, centre=(self.camera.centre[0] - top, self.camera.centre[1] - left)),
+            overlay=self.overlay and self.overlay.shifted(top, left),
             cfa=None if self.cfa is None else shift_pattern(self.cfa, top, left),
         )
 

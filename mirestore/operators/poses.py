@@ -1,8 +1,10 @@
 """The projective motion path: camera poses, and the local kernels that a distribution over them gives."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._runtime.compilation import compiled
 from .base import LinearOperator
@@ -30,12 +32,67 @@ class Camera:
         return np.ascontiguousarray(np.moveaxis(np.array(entries), -1, 0))
 
 
+def zone_shares(centres: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """The (points, n) shares that n zones on a grid have in some points: bilinear between their (n, 2) `centres`."""
+    shares = np.ones((len(offsets), len(centres)))
+    for axis in range(2):
+        knots, which = np.unique(centres[:, axis], return_inverse=True)
+        shares *= np.transpose([np.interp(offsets[:, axis], knots, hat) for hat in np.eye(len(knots))])[:, which]
+    return shares
+
+
 @dataclass(frozen=True, eq=False)
 class Shake:
-    """The (n, 3) poses of one exposure, and the share w of it spent in each. The default is a camera at rest."""
+    """The (n, 3) poses of one exposure, and the share w of it spent in each. The default is a camera at rest.
+
+    Under a rolling shutter each zone of the frame sees its own stretch of the path. `places` then holds the (n, 2)
+    centre of each pose's zone, from the optical axis, and all zones have an equal share of the weights.
+    """
 
     poses: np.ndarray = field(default_factory=lambda: np.zeros((1, 3)))
     weights: np.ndarray = field(default_factory=lambda: np.ones(1))
+    places: np.ndarray | None = None
+
+    @classmethod
+    def joined(cls, parts: Sequence["Shake"], zones: np.ndarray) -> "Shake":
+        """The shake whose `zones`, given by their (k, 2) centres, have these shakes."""
+        if len(parts) == 1:
+            return parts[0]
+        weights = np.concatenate([part.weights for part in parts]) / len(parts)
+        places = np.repeat(zones, [len(part.weights) for part in parts], axis=0)
+        return cls(np.vstack([part.poses for part in parts]), weights, places)
+
+    @property
+    def zones(self) -> np.ndarray:
+        """The (k, 2) centres of the zones."""
+        return np.zeros((1, 2)) if self.places is None else np.unique(self.places, axis=0)
+
+    def local_weights(self, offsets: np.ndarray) -> np.ndarray:
+        """The (points, n) weights at some (points, 2) offsets from the optical axis."""
+        if self.places is None:
+            return np.broadcast_to(self.weights, (len(offsets), len(self.weights)))
+        weights = zone_shares(self.places, offsets) * self.weights
+        return weights / weights.sum(axis=1, keepdims=True)
+
+    def at(self, offset: np.ndarray) -> "Shake":
+        """The shake of one place, as if it were the whole frame's."""
+        weights = self.local_weights(np.array([offset]))[0]
+        return Shake(self.poses[weights > 0], weights[weights > 0])
+
+    def kernels(
+        self, camera: Camera, points: np.ndarray, pixel: float, radius: int, turn: ArrayLike = ((1, 0), (0, 1))
+    ) -> np.ndarray:
+        """The local kernels at (n, 2) points of the reference, in pixels that are `pixel` input pixels wide.
+
+        `turn` is a 2×2 map from the reference's axes to those of the kernels.
+        """
+        basis = PoseBasis(
+            self.poses,
+            np.matmul(turn, camera.jacobians(points)) / pixel,
+            radius,
+            self.local_weights(points - camera.centre),
+        )
+        return basis(np.ones(len(self.poses), np.float32))
 
     @property
     def still(self) -> bool:
@@ -61,16 +118,20 @@ class PoseBasis(LinearOperator):
     poses: np.ndarray
     jacobians: np.ndarray  # of the points, scaled to the kernels' pixels
     radius: int
+    shares: np.ndarray | float = 1.0  # (points, poses) factors on the weights
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         kernels = np.zeros((len(self.jacobians), 2 * self.radius + 1, 2 * self.radius + 1), x.dtype)
-        _transfer(x, kernels, self.poses, self.jacobians, True)
+        _transfer(x, kernels, self.poses, self.jacobians, self._shares(), True)
         return kernels
 
     def adjoint(self, y: np.ndarray) -> np.ndarray:
         weights = np.zeros(len(self.poses), y.dtype)
-        _transfer(weights, np.ascontiguousarray(y), self.poses, self.jacobians, False)
+        _transfer(weights, np.ascontiguousarray(y), self.poses, self.jacobians, self._shares(), False)
         return weights
+
+    def _shares(self) -> np.ndarray:
+        return np.full((len(self.jacobians), len(self.poses)), self.shares, np.float32)
 
 
 @compiled
@@ -81,13 +142,16 @@ def _cubic(t: float) -> tuple[float, float, float, float]:
 
 
 @compiled
-def _transfer(weights: np.ndarray, kernels: np.ndarray, poses: np.ndarray, jacobians: np.ndarray, spread: bool) -> None:
+def _transfer(
+    weights: np.ndarray, kernels: np.ndarray, poses: np.ndarray, jacobians: np.ndarray, shares: np.ndarray, spread: bool
+) -> None:
     radius = kernels.shape[1] // 2
     limit = 2 * radius - CUBIC_REACH + 0.999
     for point in range(len(jacobians)):
         matrix, kernel = jacobians[point], kernels[point]
         for j in range(len(poses)):
-            if spread and weights[j] == 0:
+            share = shares[point, j]
+            if share == 0 or (spread and weights[j] == 0):
                 continue
             row = radius + matrix[0, 0] * poses[j, 0] + matrix[0, 1] * poses[j, 1] + matrix[0, 2] * poses[j, 2]
             column = radius + matrix[1, 0] * poses[j, 0] + matrix[1, 1] * poses[j, 1] + matrix[1, 2] * poses[j, 2]
@@ -99,7 +163,7 @@ def _transfer(weights: np.ndarray, kernels: np.ndarray, poses: np.ndarray, jacob
                 for b in range(4):
                     r, c = np.uint32(top - 1 + a), np.uint32(left - 1 + b)
                     if spread:
-                        kernel[r, c] += weights[j] * down[a] * across[b]
+                        kernel[r, c] += share * weights[j] * down[a] * across[b]
                     else:
                         total += kernel[r, c] * down[a] * across[b]
-            weights[j] += total
+            weights[j] += share * total

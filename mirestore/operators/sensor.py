@@ -33,12 +33,19 @@ class Sensor(LinearOperator):
     colours : (h, w) int ndarray, optional
         For a mosaic, which of three channels each sample sees.
     gain : float
+    shading : float32 ndarray, optional
+        A further factor on each sample, in a shape that broadcasts to theirs.
     """
 
     def __init__(
-        self, shape: tuple[int, int], positions: np.ndarray, colours: np.ndarray | None = None, gain: float = 1.0
+        self,
+        shape: tuple[int, int],
+        positions: np.ndarray,
+        colours: np.ndarray | None = None,
+        gain: float = 1.0,
+        shading: np.ndarray | None = None,
     ) -> None:
-        self.shape, self.positions, self.colours, self.gain = shape, positions, colours, gain
+        self.shape, self.positions, self.colours, self.gain, self.shading = shape, positions, colours, gain, shading
         if colours is None:
             self._warp = Warp(shape, positions[None], gain)
         else:
@@ -47,11 +54,22 @@ class Sensor(LinearOperator):
             stacked[0] = positions[0].clip(0.5, shape[0] - 1.51) + shape[0] * colours
             self._warp = Warp((3 * shape[0], shape[1]), stacked[None], gain)
 
+    @property
+    def exposure(self) -> np.ndarray | float:
+        """The whole factor g of each sample."""
+        return self.gain if self.shading is None else self.gain * self.shading
+
     def __call__(self, x: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-        return self._warp(self._stacked(x), None if out is None else out[None])[0]
+        samples = self._warp(self._stacked(x), None if out is None else out[None])[0]
+        return samples if self.shading is None else np.multiply(samples, self.shading, out=samples)
 
     def adjoint(self, y: np.ndarray, onto: np.ndarray | None = None) -> np.ndarray:
+        y = y if self.shading is None else y * self.shading
         return self._warp.adjoint(y[None], None if onto is None else self._stacked(onto)).reshape(-1, *self.shape)
+
+    def slopes(self, x: np.ndarray) -> np.ndarray:
+        """The derivatives of the samples by their row and column: (2, channels or 1, h, w)."""
+        return self._warp.slopes(self._stacked(x))[:, 0] * (1 if self.shading is None else self.shading)
 
     def _stacked(self, light: np.ndarray) -> np.ndarray:
         return light.reshape(1, -1, *self._warp.shape)
