@@ -9,18 +9,11 @@ from ._input import options
 from ._runtime.progress import Progress, progress_bar
 from ._runtime.threads import threads
 from .burst import Burst, Encoding
-from .calibration.defects import without_defects
-from .calibration.encoding import usual_encoding, with_best_encoding
-from .calibration.selection import calibrated
+from .calibration.stages import Request, fit_model
 from .errors import InputError
 from .io import load
 from .model.forward import ForwardModel
-from .model.response import Response
-from .motion.flow import with_flow_and_masks
-from .motion.glare import distance_from_glare
-from .motion.luminance import Luminance
-from .motion.start import first_model
-from .solvers.blind import pyramid
+from .model.signature import check_signatures
 from .solvers.nonblind.tiles import reconstruct
 
 BALANCED_PIXELS = 600_000  # the output size at which fitting and the non-blind step take about as long
@@ -130,30 +123,10 @@ def _fit(
     burst: Burst, scale: Any, reference: Any, max_blur: Any, lens: Any, bar: Progress, share: float
 ) -> ForwardModel:
     options.frame_size(burst)
-    scale, reference = options.scale(scale), options.reference(reference, burst)
-    reach, lens = options.max_blur(max_blur) / 2, options.lens(lens)
-
-    advance = bar.stage("aligning", 0.1 * share)
-    luminance = Luminance(burst, Response.survey(burst, burst.encoding or usual_encoding(burst)))
-    model = first_model(luminance, reference, scale)
-    sound, model = without_defects(burst, model)
-    luminance = luminance if sound is burst else Luminance(sound, model.response)
-    luminance.glare = distance_from_glare(luminance, model)
-    advance(1)
-
-    model = pyramid.search(luminance, model, reach, bar.stage("finding the shake", 0.45 * share))
-
-    advance = bar.stage("refining", 0.45 * share)
-    if burst.encoding is None:
-        luminance, model = with_best_encoding(luminance, model, reach)
-    advance(0.15)
-    model = pyramid.refine(luminance, model, reach)
-    advance(0.5)
-    model = with_flow_and_masks(luminance, model)
-    advance(0.15)
-    model = calibrated(luminance, model, lens)
-    advance(0.2)
-    return model
+    request = Request(
+        options.scale(scale), options.reference(reference, burst), options.max_blur(max_blur), options.lens(lens)
+    )
+    return fit_model(burst, request, bar, share)
 
 
 def _matching(burst: Burst, model: ForwardModel, **given: Any) -> Burst:
@@ -163,6 +136,7 @@ def _matching(burst: Burst, model: ForwardModel, **given: Any) -> Burst:
     if burst.cfa is None and model.cfa is not None and burst[0].ndim == 2:
         burst = replace(burst, cfa=model.cfa)
     model.check(burst)
+    check_signatures(model, burst)
     if not model.used:
         raise InputError("the model leaves out every frame")
     if given.pop("max_blur") is not None:

@@ -1,50 +1,86 @@
-"""Hot and dead pixels: they stay put on the sensor while the scene moves, and have no glow around them."""
+"""Samples that say nothing of the scene: hot and dead pixels, cosmic rays, and values that stand for no data."""
 
 from dataclasses import replace
 
 import cv2
 import numpy as np
+from scipy import ndimage
 
 from .._runtime.threads import parallel_map
 from ..burst import Burst
 from ..model.forward import ForwardModel
+from ..model.response import FARTHEST
+from ..motion.luminance import BRIGHTEST, Luminance
+from ..motion.registration import resample
+from ..operators.filters import dilated
 from ..operators.sensor import colour_indices
-from ..operators.warp import project
+from ..operators.warp import project, rescaling
 
-MOVED = 1.5  # input pixels that the scene has to move for a star to leave its pixel
-MOVING_MARGIN, STILL_MARGIN = 1.0, 3.0  # how far a defect stands out, in ranges of its neighbours
 FAINTEST = 0.1  # of the scene's brightness
 GLOW = 0.15  # a real point lifts the pixels beside it by at least this share
+LARGEST_RAY = 32  # pixels; something larger that only the reference shows is taken to be real
 STRIP = 256
-REACH = 3  # no colour filter is without a pixel's colour for further than this
 
 
-def without_defects(burst: Burst, model: ForwardModel) -> tuple[Burst, ForwardModel]:
-    """Both with the sensor's defects masked, or as they are if it has none.
+def without_defects(luminance: Luminance, model: ForwardModel) -> tuple[Burst, ForwardModel]:
+    """The burst and the model with all such samples masked, or as they are if there are none."""
+    burst, stuck = luminance.burst, _stuck_pixels(luminance.burst, model)
+    masks, frames = list(burst.valid), {}
+    for index in model.used:
+        bad = stuck | _wild_pixels(luminance, model, index)
+        if np.any(bad):
+            masks[index] = ~bad if (mask := masks[index]) is None else mask & ~bad
+            frames[index] = replace(model.frames[index], usable=np.packbits(masks[index], axis=1))
+    return (replace(burst, valid=tuple(masks)) if frames else burst), model.with_frames(frames)
+
+
+def _wild_pixels(luminance: Luminance, model: ForwardModel, index: int) -> np.ndarray:
+    """Values far outside the scene's range, where most other frames show nothing of the kind, as they would a star."""
+    others = [other for other in model.used if other != index]
+    if not others or not luminance.beyond_range[index]:
+        return np.array(False)
+    light = model.response.read(luminance.burst, index, slice(None), slice(None))[0]
+    to_frame, support = rescaling(luminance.reduction), np.zeros(luminance.overviews[0].shape)
+    for other in others:
+        motion = np.linalg.inv(model.frames[other].motion @ to_frame) @ model.frames[index].motion @ to_frame
+        bright = dilated(luminance.clipped[other] | (luminance.overviews[other] > 1), 4)
+        support += ~(resample(bright.astype(np.float32), motion) < 0.5)
+    alone = cv2.resize(np.uint8(support < len(others) / 2), model.size[::-1], interpolation=cv2.INTER_NEAREST) > 0
+    wild = alone & (light.max(axis=0) > BRIGHTEST)
+    if index == model.reference:
+        pieces = ndimage.label(wild)[0]
+        wild &= (np.bincount(pieces.ravel()) <= LARGEST_RAY)[pieces] | (light.max(axis=0) > FARTHEST / 2)
+    return wild | (alone & (light.min(axis=0) < -BRIGHTEST))
+
+
+def _stuck_pixels(burst: Burst, model: ForwardModel) -> np.ndarray:
+    """They stay put on the sensor while the scene moves, or have no glow around them.
 
     Colour frames have been cleaned by the camera. Grey ones that never move are left alone: a star is a pixel there.
     """
     centre = np.array(model.size) / 2
-    moved = max(np.hypot(*project(motion, centre) - centre) for motion in model.motion) > MOVED
+    moved = (
+        max(np.hypot(*project(motion, centre) - centre) for motion in model.motion) > 1.5
+    )  # a star has left its pixel
     if burst.cfa is None and not (burst.channels == 1 and moved):
-        return burst, model
-    starts = range(0, model.size[0], STRIP)
-    sound = ~np.vstack(parallel_map(lambda top: _defects(burst, model, top, moved), starts))
-    if sound.all():
-        return burst, model
-    masks = tuple(sound if mask is None else mask & sound for mask in burst.valid)
-    frames = (replace(frame, usable=np.packbits(mask, axis=1)) for frame, mask in zip(model.frames, masks, strict=True))
-    return replace(burst, valid=masks), replace(model, frames=tuple(frames))
+        return np.array(False)
+    return np.vstack(
+        parallel_map(lambda top: _stuck_in_strip(burst, model, top, moved), range(0, model.size[0], STRIP))
+    )
 
 
-def _defects(burst: Burst, model: ForwardModel, top: int, moved: bool) -> np.ndarray:
-    rows, columns = slice(max(0, top - 2 * REACH), min(model.size[0], top + STRIP + 2 * REACH)), slice(0, model.size[1])
+def _stuck_in_strip(burst: Burst, model: ForwardModel, top: int, moved: bool) -> np.ndarray:
+    radius = 1 if burst.cfa is None else min(3, max(burst.cfa.shape))  # no filter lacks a pixel's colour for further
+    rows, columns = (
+        slice(max(0, top - 2 * radius), min(model.size[0], top + STRIP + 2 * radius)),
+        slice(0, model.size[1]),
+    )
     stack = np.array([model.response.read(burst, index, rows, columns)[0][0] for index in model.used])
     mean = stack.mean(axis=0)
     colours = np.zeros(mean.shape, int) if burst.cfa is None else colour_indices(burst.cfa, rows, columns)
-    radius = 1 if burst.cfa is None else min(REACH, max(burst.cfa.shape))
     highest, lowest = _most_nearby(mean, colours, radius), -_most_nearby(-mean, colours, radius)
-    least = (MOVING_MARGIN if moved else STILL_MARGIN) * (highest - lowest) + FAINTEST * model.brightness
+    # Without motion to tell it from the scene, it has to stand out by three times the range of its neighbours.
+    least = (1 if moved else 3) * (highest - lowest) + FAINTEST * model.brightness
     found = np.zeros(mean.shape, bool)
     for excess, lift in ((stack.min(axis=0) - highest, mean - lowest), (lowest - stack.max(axis=0), highest - mean)):
         found |= (excess > least) & (moved | (_most_nearby(lift, 0 * colours, 1) < GLOW * excess))

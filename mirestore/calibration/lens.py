@@ -16,12 +16,13 @@ MOSAIC_SOFTNESS = 0.12  # the same for mosaics, in input pixels, since demosaick
 UNDERSTATEMENT = 1.6  # how much wider than its sharpest edges a blur may be: the prior steepens them
 SLIGHT_SHAKE = 0.5  # input pixels
 FEWEST_VIEWS = 3
+TOLERABLE_ALIASING, MEAN_WIDEST, LENS_FACTOR = 0.05, 9.0, 1.0
 WIDEST = 0.7  # standard deviation in input pixels
 NARROWEST_IN_MOSAICS = 0.02  # times the scale, in input pixels; a smaller variance may be demosaicking's own
 NARROWEST_VARIANCE = 0.15  # in output pixels; sharp scenes differ among themselves by as much
 
 
-def estimate_lens(scenes: list[np.ndarray], model: ForwardModel) -> np.ndarray:
+def estimate_lens(scenes: list[np.ndarray], model: ForwardModel, false_detail: float) -> np.ndarray:
     """K in output pixels, from (channels, rows, columns) light that was restored with no lens.
 
     At scale 1 there is none: the result is as sharp as the camera's still frames are. Shake kernels take in the
@@ -38,6 +39,10 @@ def estimate_lens(scenes: list[np.ndarray], model: ForwardModel) -> np.ndarray:
         variances = spectral_variances(pictures, scale) - softness
         # A smooth texture has a steep spectrum of its own, but then its edges are sharp.
         variances *= np.clip(UNDERSTATEMENT * edges.mean() / max(variances.mean(), 1e-9), 0, 1)
+        # Undoing a lens magnifies whatever of the finest detail is false.
+        variances /= 1 + (false_detail / TOLERABLE_ALIASING) ** 4
+        variances *= min(1, MEAN_WIDEST * scale**2 / max(variances.mean(), 1e-9))
+        variances *= LENS_FACTOR
         down, falling, across, rising = variances
         mean, stretch, shear = (down + falling + across + rising) / 4, (down - across) / 2, (falling - rising) / 2
         covariance = np.array([[mean + stretch, shear], [shear, mean - stretch]])

@@ -1,4 +1,8 @@
-"""Shot and read noise: first from each frame's finest detail, then from what the fitted model leaves unexplained."""
+"""Shot and read noise: first from each frame's finest detail, then from what the fitted model leaves unexplained.
+
+Texture, and any error of the model, passes for noise in both. Each grows with the local detail, so the noise is what
+remains when the variance is followed down to no detail at all.
+"""
 
 from dataclasses import replace
 
@@ -10,104 +14,164 @@ from .._runtime.threads import parallel_map
 from ..burst import Burst
 from ..model.forward import ForwardModel
 from ..model.frame import FrameModel
+from ..operators.filters import block_means
 from ..solvers.nonblind.aliasing import may_alias
-from .validation import Misses, Probe
+from ..solvers.nonblind.trust import low_misfit
+from .validation import HELD_BLOCK, Patch
 
-BLOCK = 6
-LEVEL_BINS = 6
-QUIET, QUIET_BIAS = 0.25, 0.7  # the share of blocks taken to hold no texture, and that quantile in pure noise
-SURVEY_SIDE = 384
+LEVEL_BINS = 5
+DETAIL_BINS = (0.2, 0.45, 0.7)  # upper quantiles; the rest is edges, which say nothing of noise
+SURVEY_SIDE = 320
 MOST_OPTIMISM = 3.0  # beyond it, held-out samples miss for want of neighbours and not for noise
 USUAL, CAPPED_MEAN = 0.9, 0.834  # the quantile at which squared residuals are capped, and the bias that leaves
 LEAST_NOISE = 1e-3  # of the scene's brightness: the model itself is no more exact
-MUCH_DETAIL, GROSS_RATIO = 3.0, 8.0  # in noise variances; the cap on one sample's misfit for each unit of detail
-ALIASING_MARGIN = 3.0  # the noise estimate has taken up most of the aliasing, whose errors also do more harm
-MOST_ALIASING, MOST_SHAKEN_ALIASING = 1.0, 0.6  # behind a shake, the rest of the misfit is the kernels'
 
 
 def with_rough_noise(burst: Burst, model: ForwardModel) -> ForwardModel:
-    """Noise from the second differences of the flattest blocks."""
+    """Noise from each frame's second differences, around its middle."""
     rows, columns = (slice(max(0, (n - SURVEY_SIDE) // 2), min(n, (n + SURVEY_SIDE) // 2)) for n in model.size)
     period = (1, 1) if model.cfa is None else model.cfa.shape
-    second = np.array([1, -2, 1], np.float32) / np.float32(np.sqrt(6))
+    second, first = np.float32([[1, -2, 1], [1, 0, -1]] / np.sqrt([[6], [2]]))
 
     def estimate(index: int) -> FrameModel:
         light, clipped = model.response.read(burst, index, rows, columns)
-        light[clipped | ~model.frames[index].validity(rows, columns)] = np.nan
-        planes = [plane[a :: period[0], b :: period[1]] for plane in light for a, b in np.ndindex(*period)]
-        levels = np.concatenate([_block_means(plane) for plane in planes])
-        squares = np.concatenate([_block_means(cv2.sepFilter2D(plane, -1, second, second) ** 2) for plane in planes])
-        known = np.isfinite(squares)
-        return _with_curve(model, index, *_binned(levels[known], squares[known] / QUIET_BIAS, QUIET))
+        light[clipped | ~model.frames[index].unmasked(rows, columns) | model.covered(rows, columns)] = np.nan
+        planes = np.hstack(
+            [
+                plane[a :: period[0], b :: period[1]][: len(plane) // period[0]]
+                for plane in light
+                for a, b in np.ndindex(*period)
+            ]
+        )
+        fine, middling = (cv2.sepFilter2D(planes, -1, taps, taps) ** 2 for taps in (second, first))
+        columns_ = np.array(
+            [
+                cv2.blur(np.nan_to_num(each), (7, 7))[::3, ::3]
+                for each in (planes, middling, np.float32(np.isnan(middling)))
+            ]
+        )
+        known = (columns_[2] < 1e-3) & np.isfinite(fine[::3, ::3])
+        return _with_law(model, index, columns_[0][known], columns_[1][known], fine[::3, ::3][known], noisy_detail=True)
 
-    # A frame that is merely smooth seems clean. None starts cleaner than the usual one, or the probes would copy it.
-    frames = parallel_map(estimate, range(len(model)))
-    usual = _usual([frames[index] for index in model.used])
-    return replace(model, frames=tuple(_as_noisy(each, usual) if each.noise < usual.noise else each for each in frames))
+    # A frame that is merely smooth seems clean. None starts cleaner than the usual one, or x would copy it.
+    frames = dict(zip(model.used, parallel_map(estimate, model.used), strict=True))
+    usual = _usual(list(frames.values()))
+    return model.with_frames(
+        {index: _as_noisy(each, usual) if each.noise < usual.noise else each for index, each in frames.items()}
+    )
 
 
-def with_residual_noise(model: ForwardModel, probes: list[Probe]) -> ForwardModel:
+def with_residual_noise(model: ForwardModel, patches: list[Patch]) -> ForwardModel:
     """Noise from the residuals of a restoration of a few regions.
 
     Fitted samples miss by too little and held-out ones by too much. For a linear estimate the two factors are
     reciprocal, so the geometric mean is free of both.
     """
-    frames, unseen = list(model.frames), []
-    for index, *parts in zip(model.used, *(probe.misses for probe in probes), strict=True):
-        columns = ([part.level, part.residual**2, part.held, part.detail] for part in parts)
-        chosen = [np.array(each)[:, part.usable] for each, part in zip(columns, parts, strict=True)]
-        levels, squares, held, detail = np.concatenate(chosen, axis=1)
-        noise = frames[index].shot * levels + frames[index].read
-        squares *= noise / (noise + held * model.aliasing * (detail - noise).clip(0))  # no other frame aliases alike
+    frames, unseen = {}, []
+    for index, *parts in zip(model.used, *(patch.misses for patch in patches), strict=True):
+        chosen = [
+            np.array([part.level, part.residual**2, part.held, part.activity, part.deviation**2])[
+                :, part.usable & (part.trust > NOISE_TRUST)
+            ]
+            for part in parts
+        ]
+        levels, squares, held, activity, assumed = np.concatenate(chosen, axis=1)
         fitted = held == 0
-        if min(fitted.sum(), (~fitted).sum()) < 4 * LEVEL_BINS:
+        if min(fitted.sum(), (~fitted).sum()) < 8 * LEVEL_BINS:
             unseen.append(index)
             continue
-        relative = squares / noise
+        quiet = activity / assumed <= np.quantile(activity / assumed, DETAIL_BINS[-1])
+        relative = squares / assumed
         optimism = np.sqrt(_trimmed_mean(relative[~fitted]) / (_trimmed_mean(relative[fitted]) + 1e-30))
-        squares = squares[fitted] * optimism.clip(1, MOST_OPTIMISM)
-        frames[index] = _with_curve(model, index, *_binned(levels[fitted], squares, None))
-    # The rough estimate is far lower, and would let a frame that no probe saw outweigh all others.
-    if seen := [frames[index] for index in model.used if index not in unseen]:
-        for index in unseen:
-            frames[index] = _as_noisy(frames[index], _usual(seen))
-    return replace(model, frames=tuple(frames))
+        frames[index] = _with_law(
+            model, index, levels[fitted], 0 * activity[fitted], squares[fitted] * optimism.clip(1, MOST_OPTIMISM)
+        )
+    # The rough estimate may be far lower, and would let a frame that no patch saw outweigh all others.
+    if frames:
+        usual = _usual(list(frames.values()))
+        frames |= {index: _as_noisy(model.frames[index], usual) for index in unseen}
+    return model.with_frames(frames)
 
 
-def residual_aliasing(model: ForwardModel, probes: list[Probe]) -> float:
-    """The misfit beyond the noise for each unit of finest detail, among the samples that have much of it."""
-    ratios = [np.zeros(0)]
-    for index, *parts in zip(model.used, *(probe.misses for probe in probes), strict=True):
-        frame = model.frames[index]
-        for part in parts if may_alias(model, index) else []:
-            noise = frame.shot * part.level + frame.read
-            detailed = part.usable & (part.detail > MUCH_DETAIL * noise)
-            ratios.append((part.residual**2 - noise)[detailed] / (part.detail - noise)[detailed])
-    usual = np.concatenate(ratios).clip(None, GROSS_RATIO).sum() / max(1, sum(map(len, ratios)))
-    return float(np.clip(ALIASING_MARGIN * usual, 0, MOST_SHAKEN_ALIASING if model.reach else MOST_ALIASING))
+NOISE_TRUST = 0.3
+ORDINARY_ERROR = 0.028  # of the brightness, at that brightness
 
 
-def coherence(probes: list[Probe]) -> float:
-    """How much more the residual's mean over channels and 2×2 pixels varies than white noise would; at least 1.
+def plausible(model: ForwardModel, rough: FrameModel) -> float:
+    """The most by which a frame's errors at low frequencies may exceed its `rough` noise and still count as noise.
 
-    Demosaicking and compression make neighbouring errors alike, and so does a flaw in the model. Such noise looks
-    like detail, and takes a stronger prior.
+    Compression, demosaicking and the model's own flaws leave errors of about a percent in any real frame. More than
+    that is disagreement, even if it covers the whole picture.
     """
-
-    def of(misses: Misses) -> float:
-        relative = np.where(misses.usable, misses.residual / misses.deviation, 0).clip(-5, 5)
-        grey = relative.sum(axis=0)
-        pooled = grey[1:, 1:] + grey[:-1, 1:] + grey[1:, :-1] + grey[:-1, :-1]
-        return np.sum(pooled**2) / (4 * np.sum(relative**2) + 1e-30)
-
-    return max(1.0, float(np.median([of(misses) for probe in probes for misses in probe.misses])))
+    return PLAUSIBLE + (ORDINARY_ERROR * model.brightness) ** 2 / typical_variance(model, rough)
 
 
-def explained_detail(probes: list[Probe]) -> float:
-    """The frames' finest detail over its misfit, on held-out samples. True aliasing can be predicted."""
-    parts = [(misses, misses.usable & misses.held) for probe in probes for misses in probe.misses]
-    detail, misfit = np.sum([(each.detail[at].sum(), np.sum(each.residual[at] ** 2)) for each, at in parts], axis=0)
-    return float(detail / (misfit + 1e-30))
+def typical_variance(model: ForwardModel, frame: FrameModel) -> float:
+    return frame.shot * model.brightness * frame.gain + frame.read
+
+
+def scaled(frame: FrameModel, factor: float) -> FrameModel:
+    return replace(
+        frame, shot=float(frame.shot * factor), read=float(frame.read * factor), noise=float(frame.noise * factor**0.5)
+    )
+
+
+PLAUSIBLE = 1.3
+
+
+def false_detail(model: ForwardModel, patches: list[Patch]) -> float:
+    """The held-out misfit beyond the noise, for each unit of finest detail, in the detailed blocks that fit best.
+
+    What even those miss is no fault of one frame or place, and so cannot be left to trust.
+    """
+    blocks = [np.zeros((4, 0))]
+    for index, *parts in zip(model.used, *(patch.misses for patch in patches), strict=True):
+        frame = model.frames[index]
+        for part in (
+            parts
+            if (model.scale > 1 or model.cfa is not None or may_alias(model, index)) and len(model.used) > 1
+            else []
+        ):
+            columns = part.residual**2, part.detail, frame.shot * part.level + frame.read, 1
+            blocks.append(
+                np.array(
+                    [
+                        block_means(np.float32(each * (part.usable & part.held)).mean(axis=0), HELD_BLOCK).ravel()
+                        for each in columns
+                    ]
+                )
+            )
+    squares, detail, noise, share = np.concatenate(blocks, axis=1)
+    seen = share > 0.3
+    if not seen.any():
+        return 0.0
+    squares, detail, noise = squares[seen], detail[seen], noise[seen]
+    detailed = detail / noise >= np.quantile(detail / noise, 0.6)
+    best = np.quantile(((squares - 1.5 * noise) / np.maximum(detail, noise))[detailed], ALIASING_QUANTILE)
+    return max(0.0, float(best))
+
+
+ALIASING_QUANTILE = 0.15
+
+
+def coherence(model: ForwardModel, patches: list[Patch]) -> float:
+    """The usual misfit at low frequencies in the flatter parts, over what the model's white noise would leave.
+
+    Demosaicking and compression make neighbouring errors alike. Such noise is no sign that a frame disagrees.
+    """
+    misfits, activities = [np.ones(1)], [np.zeros(1)]
+    for index, *parts in zip(model.used, *(patch.misses for patch in patches), strict=True):
+        frame = model.frames[index]
+        for part in parts:
+            variance = (frame.shot * part.level + frame.read).astype(np.float32)
+            usable = cv2.erode(part.usable.all(axis=0).astype(np.uint8), np.ones((5, 5)))[::2, ::2] > 0
+            misfits.append(low_misfit(part.residual * part.usable / np.sqrt(variance))[usable])
+            activities.append((part.activity / variance).mean(axis=0)[::2, ::2][usable])
+    misfit, activity = np.concatenate(misfits), np.concatenate(activities)
+    return max(1.0, COHERENCE_BIAS * float(np.median(misfit[activity <= np.quantile(activity, COHERENCE_QUANTILE)])))
+
+
+COHERENCE_BIAS, COHERENCE_QUANTILE = 1.3, 0.3
 
 
 def _usual(frames: list[FrameModel]) -> FrameModel:
@@ -120,31 +184,43 @@ def _as_noisy(frame: FrameModel, other: FrameModel) -> FrameModel:
 
 def _trimmed_mean(squares: np.ndarray) -> float:
     """The mean of squared residuals, with the few gross ones capped."""
-    return float(np.minimum(squares, np.quantile(squares, USUAL)).mean()) / CAPPED_MEAN
+    if not len(squares):
+        return 0.0
+    rank = int(USUAL * (len(squares) - 1))
+    return float(np.minimum(squares, np.partition(squares, rank)[rank]).mean()) / CAPPED_MEAN
 
 
-def _block_means(plane: np.ndarray) -> np.ndarray:
-    rows, columns = plane.shape[0] // BLOCK, plane.shape[1] // BLOCK
-    return plane[: rows * BLOCK, : columns * BLOCK].reshape(rows, BLOCK, columns, BLOCK).mean(axis=(1, 3)).ravel()
-
-
-def _binned(levels: np.ndarray, squares: np.ndarray, quantile: float | None) -> tuple[np.ndarray, np.ndarray]:
-    """The mean level and the variance in each of a few equally full ranges of level."""
-    if not len(levels):
-        return np.zeros(1), np.zeros(1)
-    bins = np.array_split(np.argsort(levels), min(LEVEL_BINS, len(levels)))
-    variances = [
-        _trimmed_mean(squares[each]) if quantile is None else np.quantile(squares[each], quantile) for each in bins
-    ]
-    return np.array([levels[each].mean() for each in bins], float).clip(0), np.array(variances, float)
-
-
-def _with_curve(model: ForwardModel, index: int, levels: np.ndarray, variances: np.ndarray) -> FrameModel:
-    """The frame with the line variance = shot · level + read that has the least relative error."""
+def _with_law(
+    model: ForwardModel,
+    index: int,
+    levels: np.ndarray,
+    details: np.ndarray,
+    squares: np.ndarray,
+    noisy_detail: bool = False,
+) -> FrameModel:
+    """The frame with the shot and read noise of the law squares = shot · level + read + slope · detail."""
     least = (LEAST_NOISE * model.brightness) ** 2
-    variances = np.maximum(variances, least)
-    terms = np.stack([levels / model.brightness, np.ones_like(levels)], axis=1) * variances.mean() / variances[:, None]
-    shot, read = nnls(terms, np.ones(len(levels)))[0] * variances.mean() / [model.brightness, 1]
-    read = max(read, least, 0.1 * variances.min())
+    tops = DETAIL_BINS if noisy_detail else [1]
+    bins = [
+        part
+        for members in np.array_split(np.argsort(levels), LEVEL_BINS)
+        for part in np.split(members[np.argsort(details[members])], np.multiply(tops, len(members)).astype(int))[:-1]
+        if len(part)
+    ]
+    if not bins:
+        return replace(model.frames[index], shot=0.0, read=least, noise=float(np.sqrt(least)))
+    levels, details, variances = np.transpose(
+        [(max(levels[each].mean(), 0), details[each].mean(), max(_trimmed_mean(squares[each]), least)) for each in bins]
+    )
+    terms = np.transpose(
+        [levels / model.brightness, np.ones_like(levels), details / (details.mean() + 1e-30) * (len(model.used) == 1)]
+    )
+    shot, read, slope = nnls(terms * variances.mean() / variances[:, None], np.ones(len(levels)))[0] * variances.mean()
+    # A measure of detail holds the noise too.
+    kept = 1 - min(slope / (details.mean() + 1e-30), 0.5) * noisy_detail
+    shot, read = shot / model.brightness / kept, max(read / kept, least, READ_FLOOR * variances.min())
     noise = np.sqrt(np.median((shot * levels + read) * model.response.slope(levels) ** 2))
     return replace(model.frames[index], shot=float(shot), read=float(read), noise=float(noise))
+
+
+READ_FLOOR = 0.1

@@ -9,7 +9,8 @@ from ..burst import Burst
 from ..model.forward import ForwardModel
 from ..motion.luminance import Luminance
 from ..motion.texture import textured_squares
-from ..solvers.nonblind.admm import solve
+from ..operators.filters import block_means, smooth
+from ..solvers.nonblind.admm import Solver
 from ..solvers.nonblind.aliasing import finest_detail
 from ..solvers.nonblind.data_term import DataTerm, local_level
 from ..solvers.nonblind.highlights import separate_highlights
@@ -18,7 +19,7 @@ PROBES, PROBE_SIDE = 4, 72  # input pixels at scale 1; fewer at larger scales
 PROBE_PER_REACH = 3  # a smaller region would be mostly margin
 HELD_EVERY = 11
 HELD_BLOCK = 4  # whole blocks of one frame, since a camera's processing ties each sample to its neighbours
-ROUNDS = 7
+VALIDATION_ROUNDS = 7
 GROSS = 4.0  # standard deviations
 
 
@@ -28,17 +29,19 @@ class Misses(NamedTuple):
     residual: np.ndarray
     level: np.ndarray
     detail: np.ndarray  # the `finest_detail`
+    activity: np.ndarray
+    trust: np.ndarray
     deviation: np.ndarray  # the noise that was assumed
     usable: np.ndarray  # valid and not clipped
     held: np.ndarray  # kept from the restoration
 
 
-class Probe(NamedTuple):
+class Patch(NamedTuple):
     scene: np.ndarray  # light over the region
     misses: list[Misses]  # for each used frame
 
 
-def probe_regions(luminance: Luminance, model: ForwardModel) -> list[tuple[slice, slice]]:
+def validation_regions(luminance: Luminance, model: ForwardModel) -> list[tuple[slice, slice]]:
     """A few small regions with much detail, in output pixels."""
     usual = int(PROBE_SIDE / np.sqrt(model.scale))
     width = min(max(usual, int(PROBE_PER_REACH * model.reach / model.scale)), *model.size)
@@ -47,30 +50,46 @@ def probe_regions(luminance: Luminance, model: ForwardModel) -> list[tuple[slice
     return [(slice(top, top + width * model.scale), slice(left, left + width * model.scale)) for top, left in corners]
 
 
-def probe(burst: Burst, model: ForwardModel, regions: list[tuple[slice, slice]]) -> list[Probe]:
+def validation_patches(burst: Burst, model: ForwardModel, regions: list[tuple[slice, slice]]) -> list[Patch]:
     """Restore each region, in output pixels, without a few of its samples."""
 
-    def run(region: tuple[slice, slice]) -> Probe:
-        evidence = DataTerm(burst, model, region)
-        levels = list(map(local_level, evidence.by_frame(evidence.light), evidence.imaging.views))
-        details = list(map(finest_detail, evidence.by_frame(evidence.light)))
-        separate_highlights(burst, evidence)
-        usable, held = (evidence.precision > 0) & ~evidence.clipped_mask(), evidence.blank(bool)
-        for turn, part in enumerate(evidence.by_frame(held)):
-            rows, columns = np.indices(part.shape[1:]) // (HELD_BLOCK if len(evidence) > 1 else 1)
+    def run(region: tuple[slice, slice]) -> Patch:
+        data = DataTerm(burst, model, region)
+        levels = list(map(local_level, data.by_frame(data.light), (view.sensor.colours for view in data.imaging.views)))
+        details = [finest_detail(light, model.cfa) for light in data.by_frame(data.light)]
+        separate_highlights(burst, data)
+        usable, held = (data.precision > 0) & ~data.clipped_mask(), data.blank(bool)
+        for turn, (part, view) in enumerate(zip(data.by_frame(held), data.imaging.views)):
+            rows, columns = np.indices(part.shape[1:]) // (HELD_BLOCK if len(data) > 1 else 1)
             part[...] = (3 * rows + columns + 5 * turn) % HELD_EVERY == 0
-        deviation = np.where(usable, evidence.precision, 1) ** -0.5
-        evidence.precision[held] = 0
-        (scene, residual), margin = solve(evidence, ROUNDS), evidence.imaging.margin
-        rest = map(evidence.by_frame, (deviation, usable, held))
-        misses = list(map(Misses, evidence.by_frame(residual), levels, details, *rest))
-        return Probe(scene[:, margin:-margin, margin:-margin], misses)
+        deviation = np.where(usable, data.precision, 1) ** -0.5
+        data.precision[held] = 0
+        solver, margin = Solver(data, 5).run(VALIDATION_ROUNDS), data.imaging.margin
+        scene, residual = solver.result(), solver.linear.residual
+        rest = map(data.by_frame, (deviation, usable, held))
+        predicted = data.by_frame(data.light - residual)
+        activities = [
+            np.broadcast_to(smooth((p - local_level(p, v.sensor.colours, 1.5)) ** 2, 1.5), p.shape)
+            for p, v in zip(predicted, data.imaging.views)
+        ]
+        trusts = [np.broadcast_to(t, p.shape) for t, p in zip(solver.trust.maps, predicted)]
+        misses = list(map(Misses, data.by_frame(residual), levels, details, activities, trusts, *rest))
+        return Patch(scene[:, margin:-margin, margin:-margin], misses)
 
     return parallel_map(run, regions)
 
 
-def held_out_error(probes: list[Probe]) -> float:
-    """How badly the held-out samples were predicted. The logarithm keeps a few gross misses from deciding."""
-    parts = [(part.residual / part.deviation)[part.held & part.usable] for each in probes for part in each.misses]
-    misses = np.concatenate(parts)
-    return float(np.expm1(np.log1p(misses**2 / GROSS**2).sum() / max(1, len(misses))))
+def held_out_misfits(patches: list[Patch]) -> np.ndarray:
+    """The mean squared error of each block of held-out samples, or 0 if it has none."""
+    misfits = []
+    for part in (part for patch in patches for part in patch.misses):
+        chosen = np.float32(part.held & part.usable)
+        total, count = (
+            block_means(each.sum(axis=0), HELD_BLOCK)
+            for each in (chosen * (part.residual / part.deviation) ** 2, chosen)
+        )
+        misfits.append(((total + FLOOR2 * count) / count.clip(1e-3)).ravel())
+    return np.concatenate(misfits)
+
+
+FLOOR2 = 0.2

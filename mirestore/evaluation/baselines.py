@@ -4,6 +4,7 @@ Those that merge frames share the first registration of `fit`, which knows nothi
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import cv2
@@ -12,8 +13,10 @@ from scipy import fft, ndimage
 
 from .._input.mosaic import tile_pattern
 from ..burst import Burst
+from ..calibration.exposure import with_exposures
+from ..calibration.levels import surveyed_response
 from ..io import load
-from ..model.response import Response, channels_first, channels_last
+from ..model.response import channels_first, channels_last
 from ..motion.luminance import Luminance
 from ..motion.start import first_model
 from ..operators.warp import project_grid, rescaling
@@ -103,8 +106,10 @@ def _sampled(burst: Burst, index: int) -> np.ndarray:
 
 def _registered(burst: Burst) -> list[tuple[int, np.ndarray, float]]:
     """Each frame that shows the scene: its index, its homography, and the ratio of its values to the reference's."""
-    luminance = Luminance(burst, Response.survey(burst, "linear"))  # "linear" leaves the values as they are
-    model = first_model(luminance, 0, 1)
+    luminance = Luminance(
+        burst, replace(surveyed_response(burst), encoding="linear", black=0.0)
+    )  # "linear" leaves the values as they are
+    model = with_exposures(luminance, first_model(luminance, 0, 1))
     return [(index, model.frames[index].motion, model.frames[index].gain) for index in model.used]
 
 

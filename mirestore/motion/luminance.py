@@ -1,5 +1,7 @@
 """A burst in grey linear light, at any resolution. NaN marks what is masked or beyond the frame."""
 
+from dataclasses import dataclass, replace
+
 import cv2
 import numpy as np
 
@@ -11,30 +13,69 @@ from ..operators.sensor import colour_indices
 
 OVERVIEW_PIXELS = 1_000_000  # larger frames are held reduced, and read in full only where a patch needs it
 STRIP_PIXELS = 250_000
+BRIGHTEST = 4.0  # times white; a brighter sample counts as clipped, since it would outweigh all texture
 LEAST_KNOWN = 0.7  # share of a reduced pixel that has to be known
 
 
+@dataclass(eq=False)
 class Luminance:
     """The mean of the channels of each frame.
 
     Attributes
     ----------
-    overviews : list of ndarray
-        Each whole frame, reduced by the integer factor `reduction`.
-    clipped : list of ndarray
-        Which of their pixels hold a clipped sample.
-    glare : CoarseMap or None
-        The `distance_from_glare`, once the frames are aligned.
+    overlay : CoarseMap or None
+        Where it is above ½, every frame is unknown.
+    balances : tuple
+        Each frame's `balance`, which is taken out.
+    reduction : int
+        The factor by which `overviews` are reduced.
     blur : ndarray
         The kernel by which mosaics were smoothed to merge their colours.
     """
 
-    def __init__(self, burst: Burst, response: Response) -> None:
-        self.burst, self.response, self.size = burst, response, burst.size
+    burst: Burst
+    response: Response
+    overlay: CoarseMap | None = None
+    balances: tuple[np.ndarray | None, ...] = ()
+
+    def __post_init__(self) -> None:
+        self.size, cfa = self.burst.size, self.burst.cfa
         self.reduction = min(int(np.ceil(np.sqrt(np.prod(self.size) / OVERVIEW_PIXELS))), max(1, min(self.size) // 16))
-        self.blur = np.ones((1, 1), np.float32) if burst.cfa is None else _colour_merging_kernel(burst.cfa)
-        self.glare: CoarseMap | None = None
-        self.overviews, self.clipped = zip(*parallel_map(self._overview, range(len(burst))), strict=True)
+        self.blur = np.ones((1, 1), np.float32) if cfa is None else _colour_merging_kernel(cfa)
+        self.glare = None
+        self._whole: list[tuple] = []
+
+    @property
+    def overviews(self) -> tuple[np.ndarray, ...]:
+        """Each whole frame."""
+        return self._read_whole()[0]
+
+    @property
+    def clipped(self) -> tuple[np.ndarray, ...]:
+        """Which pixels of the `overviews` hold a clipped sample, or one beyond `BRIGHTEST`."""
+        return self._read_whole()[1]
+
+    @property
+    def beyond_range(self) -> tuple[bool, ...]:
+        """Which frames have a sample beyond `BRIGHTEST`."""
+        return self._read_whole()[2]
+
+    def through(self, response: Response) -> "Luminance":
+        """The same frames under another response."""
+        return replace(self, response=response)
+
+    def prepare(self, step: float) -> None:
+        """Read what patches with pixels `step` wide need, before threads ask for it all at once."""
+        if self._stored(step):
+            self._read_whole()
+
+    def _read_whole(self) -> list[tuple]:
+        if not self._whole:
+            self._whole = list(zip(*parallel_map(self._overview, range(len(self.burst))), strict=True))
+        return self._whole
+
+    def _stored(self, step: float) -> bool:
+        return step >= self.reduction and (self.reduction > 1 or bool(self._whole) or step > 1)
 
     def achievable_step(self, step: float, length: int) -> float:
         """The pixel width nearest to `step` at which `length` pixels cover whole stored pixels."""
@@ -48,7 +89,7 @@ class Luminance:
     def patch(self, frame: int, corner: np.ndarray, length: int, step: float) -> np.ndarray:
         """(length, length, 2) light and clipped share, from a `snapped` corner, in pixels an `achievable_step` wide."""
         unit = self._unit(step)
-        start, extent, stored = corner // unit, round(step * length / unit), unit == self.reduction
+        start, extent, stored = corner // unit, round(step * length / unit), self._stored(step)
         limit = self.overviews[frame].shape if stored else self.size
         first, last = np.clip(start, 0, limit), np.clip(start + extent, 0, limit)
         square = np.full((extent, extent, 2), np.nan, np.float32)
@@ -71,28 +112,36 @@ class Luminance:
     def _unit(self, step: float) -> int:
         return self.reduction if step >= self.reduction else 1
 
-    def _overview(self, frame: int) -> tuple[np.ndarray, np.ndarray]:
+    def _overview(self, frame: int) -> tuple[np.ndarray, np.ndarray, bool]:
         rows, columns = self.size
         height = self.reduction * max(1, STRIP_PIXELS // (columns * self.reduction))
-        greys, clipped = [], []
+        greys, clipped, extreme = [], [], False
         for top in range(0, rows - self.reduction + 1, height):
             grey, unsure = self._read(frame, slice(top, min(top + height, rows)), slice(0, columns))
+            extreme |= bool(np.any(np.abs(grey) >= BRIGHTEST / self.burst.channels))
             greys.append(reduce(grey, self.reduction))
             clipped.append(reduce(unsure.astype(np.float32), self.reduction) > 0)
-        return np.vstack(greys), np.vstack(clipped)
+        return np.vstack(greys), np.vstack(clipped), extreme
 
     def _read(self, frame: int, rows: slice, columns: slice) -> tuple[np.ndarray, np.ndarray]:
         reach = len(self.blur) // 2
         top, left = max(0, rows.start - reach), max(0, columns.start - reach)
         wider = slice(top, min(self.size[0], rows.stop + reach)), slice(left, min(self.size[1], columns.stop + reach))
         light, clipped = self.response.read(self.burst, frame, *wider)
-        grey, valid = light.mean(axis=0), self.burst.valid[frame]
+        if self.balances and (balance := self.balances[frame]) is not None:
+            light /= balance.astype(np.float32)[:, None, None]
+        grey, valid, clipped = light.mean(axis=0), self.burst.valid[frame], clipped.max(axis=0)
+        if self.burst[0].dtype != np.uint8:
+            clipped |= np.abs(grey) > BRIGHTEST
+            grey.clip(-BRIGHTEST, BRIGHTEST, out=grey)
+        if self.overlay is not None:
+            grey[self.overlay.over(*wider) > 0.5] = np.nan
         if valid is not None:
             grey[~valid[wider]] = np.nan
         if (cfa := self.burst.cfa) is not None:
             grey = _merge_colours(grey, colour_indices(cfa, *wider), self.blur)
         wanted = np.s_[rows.start - top : rows.stop - top, columns.start - left : columns.stop - left]
-        return grey[wanted], clipped[:, *wanted].max(axis=0)
+        return grey[wanted], clipped[wanted]
 
 
 def _merge_colours(mosaic: np.ndarray, colours: np.ndarray, kernel: np.ndarray) -> np.ndarray:

@@ -1,14 +1,11 @@
 """The first alignment of a frame with the reference. It only starts the joint estimate, so it favours robustness."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from .._runtime.threads import parallel_map
-from ..model.forward import ForwardModel
-from ..model.frame import FrameModel
+from ..operators.filters import smooth
 from ..operators.warp import project, rescaling
 from .luminance import Luminance, filled, reduce
 
@@ -16,6 +13,7 @@ SEARCH_SIDE = 64  # pixels across the picture in the search for shift and roll: 
 FINEST_SIDE = 256
 SEARCH_ROLLS = np.radians([0, 4, -4, 8, -8, 13, -13, 18, -18, 24, -24, 30, -30])
 CONVINCING = 0.8  # a correlation that ends the search over rolls
+DETAIL_SCALE, FLAT_SHARE = 16, 0.3
 LEAST_OVERLAP = 0.35
 PERSPECTIVE_GAIN = 0.75  # a homography has to cut the mismatch to this share, or it is fitting the blur
 SWAP_AXES = np.array([[0.0, 1, 0], [1, 0, 0], [0, 0, 1]])
@@ -61,58 +59,21 @@ def distinctness(luminance: Luminance, frame: int) -> float:
     return max(0.0, float(np.mean(first * second)))
 
 
-def with_exposures(luminance: Luminance, model: ForwardModel) -> ForwardModel:
-    """The model with the scene's brightness and each frame's gain."""
-    reference = model.reference
-    assert reference is not None
-
-    def exposed(index: int) -> FrameModel:
-        frame = model.frames[index]
-        if index == reference or not frame.used:
-            return frame
-        return replace(frame, gain=_exposure_gain(luminance, index, reference, frame.motion))
-
-    brightness = float(np.abs(filled(luminance.overviews[reference])).mean())
-    return replace(model, frames=tuple(parallel_map(exposed, range(len(model)))), brightness=max(brightness, 1e-4))
-
-
-def _exposure_gain(luminance: Luminance, frame: int, reference: int, motion: np.ndarray) -> float:
-    """The ratio of a frame's light to the reference's, over large blocks on which blur has little effect."""
-    step = max(1, min(luminance.overviews[frame].shape) // FINEST_SIDE)
-    to_frame = rescaling(step * luminance.reduction)
-    moving, fixed = (
-        reduce(np.where(luminance.clipped[index], np.float32(np.inf), luminance.overviews[index]), step)
-        for index in (frame, reference)
-    )
-    fixed = resample(fixed, np.linalg.inv(to_frame) @ motion @ to_frame)
-    known = np.isfinite(moving + fixed)
-    ours, theirs = (
-        cv2.resize(np.where(known, image, np.float32(0)), (8, 8), interpolation=cv2.INTER_AREA).ravel()
-        for image in (moving, fixed)
-    )
-    lit = (ours > 0) & (theirs > 0)
-    if not lit.any():
-        return 1.0
-    ratios, weights = ours[lit] / theirs[lit], theirs[lit]
-    median = np.quantile(ratios, 0.5, weights=weights, method="inverted_cdf")
-    deviation = np.abs(ratios - median)
-    typical = deviation <= 3 * np.median(deviation)
-    return float(np.average(ratios[typical], weights=weights[typical])) if typical.any() else float(median)
-
-
-def resample(image: np.ndarray, motion: np.ndarray, interpolation: int = cv2.INTER_LINEAR) -> np.ndarray:
-    """The image at the positions to which `motion` takes its own pixels; NaN beyond it."""
+def resample(
+    image: np.ndarray, motion: np.ndarray, interpolation: int = cv2.INTER_LINEAR, border: int = cv2.BORDER_CONSTANT
+) -> np.ndarray:
+    """The image at the positions to which `motion` takes its own pixels; by default NaN beyond it."""
     flags = interpolation | cv2.WARP_INVERSE_MAP
-    return cv2.warpPerspective(
-        image, SWAP_AXES @ motion @ SWAP_AXES, image.shape[::-1], flags=flags, borderValue=np.nan
-    )
+    return cv2.warpPerspective(image, SWAP_AXES @ motion @ SWAP_AXES, image.shape[1::-1], None, flags, border, np.nan)
 
 
 def _detail(light: np.ndarray) -> np.ndarray:
-    """A band-pass of the light's root, so that neither lamps, exposure nor shading decide the match."""
+    """A band-pass of the light's root at even contrast, so that no lamp, caption or shading decides the match."""
     root = np.sqrt(filled(light).clip(0))
-    detail = cv2.GaussianBlur(root, (0, 0), 0.8) - cv2.GaussianBlur(root, (0, 0), np.sqrt(root.size) / 10)
-    return detail / max(float(detail.std()), 1e-4 * float(root.mean()), 1e-20)
+    detail = smooth(root, 0.8) - smooth(root, np.sqrt(root.size) / DETAIL_SCALE)
+    energy = smooth(detail * detail, np.sqrt(root.size) / DETAIL_SCALE)
+    detail /= np.sqrt(energy + FLAT_SHARE * float(energy.mean()) + (1e-4 * float(root.mean())) ** 2 + 1e-30)
+    return detail / max(float(detail.std()), 0.1)
 
 
 def _usual_correlation(first: np.ndarray, second: np.ndarray) -> float:

@@ -12,19 +12,37 @@ from ..errors import InputError, RestorationWarning
 from ..model.forward import ForwardModel
 from ..model.frame import FrameModel
 from ..operators import Camera
+from ..operators.warp import project, rescaling
 from .luminance import Luminance, filled
-from .registration import Registration, distinctness, register, with_exposures
+from .registration import Registration, distinctness, register
 
-RELATED = 0.6  # a frame belongs if its likeness is this share of what its noise and the reference's would allow
+RELATED = 0.45  # a frame belongs if its likeness is this share of what its noise and the reference's would allow
 FEATURELESS = 0.5  # below this distinctness, frames cannot be told apart or aligned
 
 
-def first_model(luminance: Luminance, reference: int | None, scale: int) -> ForwardModel:
-    """Frames at rest and roughly aligned. With no `reference`, it is the sharpest frame that belongs."""
+def first_model(
+    luminance: Luminance,
+    reference: int | None,
+    scale: int,
+    initial: ForwardModel | None = None,
+    shifts_only: bool = False,
+) -> ForwardModel:
+    """Frames at rest and roughly aligned. With no `reference`, it is the sharpest frame that belongs.
+
+    An `initial` model gives its own motion, shakes and lens instead.
+    """
     burst = luminance.burst
     usable = [index for index, valid in enumerate(burst.valid) if valid is None or valid.any()]
     if not usable or (reference is not None and reference not in usable):
         raise InputError(f"{burst.names[reference or 0]} is the reference, but none of its pixels are valid")
+    masks = [None if valid is None else np.packbits(valid, axis=1) for valid in burst.valid]
+    if initial is not None:
+        frames = tuple(
+            FrameModel(frame.motion, frame.flow, frame.shake, usable=masks[index], used=frame.used and index in usable)
+            for index, frame in enumerate(initial.frames)
+        )
+        return replace(initial, frames=frames, response=luminance.response, history=(), overlay=None, coherence=1.0)
+    luminance.prepare(np.inf)
     clarity = parallel_map(lambda index: distinctness(luminance, index), range(len(burst)))
 
     def related(index: int, other: int) -> Registration | None:
@@ -45,16 +63,34 @@ def first_model(luminance: Luminance, reference: int | None, scale: int) -> Forw
     for index in range(len(burst)):
         if found.get(index) is None:
             cause = f"it does not show the scene of {burst.names[chosen]}" if index in usable else "it is all masked"
-            warnings.warn(f"{burst.names[index]} is left out: {cause}", RestorationWarning, stacklevel=4)
+            warnings.warn(f"{burst.names[index]} is left out: {cause}", RestorationWarning, stacklevel=6)
 
     frames = tuple(
-        FrameModel(match.motion, usable=None if valid is None else np.packbits(valid, axis=1))
-        if (match := found.get(index))
-        else FrameModel(used=False)
-        for index, valid in enumerate(burst.valid)
+        FrameModel(match.motion, usable=mask) if (match := found.get(index)) else FrameModel(used=False)
+        for index, mask in enumerate(masks)
     )
     model = ForwardModel(burst.size, burst.channels, frames, _camera(luminance, chosen), scale, chosen)
-    return with_exposures(luminance, replace(model, response=luminance.response, cfa=burst.cfa))
+    return _restricted(replace(model, response=luminance.response, cfa=burst.cfa), shifts_only)
+
+
+def realigned(luminance: Luminance, model: ForwardModel, shifts_only: bool) -> ForwardModel:
+    """The model with the first alignment made again, as when something that misled it has been masked."""
+    first = model.reference
+    assert first is not None
+    luminance.prepare(np.inf)
+    others = [index for index in model.used if index != first]
+    found = parallel_map(
+        lambda index: replace(model.frames[index], motion=register(luminance, index, first).motion), others
+    )
+    return _restricted(model.with_frames(dict(zip(others, found, strict=True))), shifts_only)
+
+
+def _restricted(model: ForwardModel, shifts_only: bool) -> ForwardModel:
+    if not shifts_only:
+        return model
+    middle = np.array(model.size) / 2
+    frames = (replace(frame, motion=rescaling(1, project(frame.motion, middle) - middle)) for frame in model.frames)
+    return replace(model, frames=tuple(frames))
 
 
 def _camera(luminance: Luminance, reference: int) -> Camera:

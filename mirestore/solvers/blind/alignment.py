@@ -3,10 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 
 from ...model.forward import ForwardModel
-from ...model.frame import FrameModel
-from ...operators import Camera, Shake
+from ...model.frame import CoarseMap, FrameModel
+from ...operators import Camera
+from ...operators.poses import zone_shares
 from ...operators.warp import project, rescaling
 
 BLOCK = 8  # samples along a side of the blocks within which a correction is taken as one shift
@@ -17,7 +19,13 @@ BENDING_SHARE = 0.6  # of what a burst seems to have; the rest is taken for nois
 
 
 def refined_motion(
-    motion: np.ndarray, moments: np.ndarray, points: np.ndarray, size: tuple[int, int], pixel: float, bending: float
+    motion: np.ndarray,
+    moments: np.ndarray,
+    points: np.ndarray,
+    size: tuple[int, int],
+    pixel: float,
+    bending: float,
+    shifts_only: bool,
 ) -> np.ndarray:
     """A homography after one Gauss-Newton step.
 
@@ -38,6 +46,7 @@ def refined_motion(
     one, zero = np.ones_like(r), np.zeros_like(r)
     # Two shifts and a roll; then zoom, two shears and two tilts.
     fields = np.array([[one, zero, -c, r, r, c, r * r, r * c], [zero, one, r, c, -c, r, r * c, c * c]]) * radius / pixel
+    fields[:, 2:] *= not shifts_only
     aa, ab, bb, ar, br, rr, count = moments[seen].T
     variance = np.median(rr / count) + 1e-12
     trust = 1 / (1 + (rr / count / (OUTLIER * variance)) ** 2) / variance
@@ -72,15 +81,56 @@ def _bending(motion: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return np.array([0, 0, 0, (a + d) / 2, (a - d) / 2, b, *-unit[2, :2]])
 
 
-def recentred(model: ForwardModel) -> ForwardModel:
-    """The same model with each frame's mean pose moved from w into T, and the reference's T made the identity."""
-    frames = [_without_mean_pose(frame, model.camera) for frame in model.frames]
+def recentred(model: ForwardModel, motion: str) -> ForwardModel:
+    """The same model with each frame's mean pose moved from w into T, as far as that kind of `motion` has room for it."""
     assert model.reference is not None
-    to_reference = np.linalg.inv(frames[model.reference].motion)
-    motions = [to_reference @ frame.motion for frame in frames]
-    motions[model.reference] = np.eye(3)
-    frames = [replace(frame, motion=motion / motion[2, 2]) for frame, motion in zip(frames, motions, strict=True)]
+    frames = [_without_mean_pose(frame, model.camera, motion == "translation") for frame in model.frames]
+    if frames[model.reference].shake.places is not None:
+        frames = _without_zone_means(frames, model)
     return replace(model, frames=tuple(frames))
+
+
+def on_reference_grid(model: ForwardModel) -> ForwardModel:
+    """The same model with the reference's T made the identity."""
+    assert model.reference is not None
+    motions = np.linalg.inv(model.frames[model.reference].motion) @ model.motion
+    motions[model.reference] = np.eye(3)
+    frames = (replace(frame, motion=motion / motion[2, 2]) for frame, motion in zip(model.frames, motions, strict=True))
+    return replace(model, frames=tuple(frames))
+
+
+def _without_zone_means(frames: list[FrameModel], model: ForwardModel) -> list[FrameModel]:
+    """The frames with each zone's mean pose moved from w into the flow, relative to the reference's."""
+    step = max(model.size) / ZONE_FLOW_NODES
+    shape = int(np.ceil(model.size[0] / step)), int(np.ceil(model.size[1] / step))
+    points = project(rescaling(step), np.indices(shape).reshape(2, -1).T)
+    zones = frames[model.reference].shake.zones
+    axis, jacobians = int(np.ptp(zones, axis=0).argmax()), model.camera.jacobians(points)
+    # A path goes on beyond the middles of the outer zones.
+    shares = CubicSpline(zones[:, axis], np.eye(len(zones)), bc_type="natural")(
+        points[:, axis] - model.camera.centre[axis]
+    )
+    means = {index: np.array([frames[index].shake.at(zone).mean for zone in zones]) for index in model.used}
+    for index, own in means.items():
+        frame = frames[index]
+        flow = (
+            np.einsum("pij,pj->pi", jacobians, shares @ (means[model.reference] - own))
+            .reshape(*shape, 2)
+            .astype(np.float32)
+        )
+        added = CoarseMap(flow, step)
+        if frame.flow is not None:
+            added = replace(
+                frame.flow,
+                values=frame.flow.values
+                + added.on_grid(rescaling(frame.flow.step, frame.flow.origin), frame.flow.values.shape[:2]),
+            )
+        shake = replace(frame.shake, poses=frame.shake.poses - zone_shares(zones, frame.shake.places) @ own)
+        frames[index] = replace(frame, shake=shake, flow=None if index == model.reference else added)
+    return frames
+
+
+ZONE_FLOW_NODES = 64
 
 
 def focal_length(model: ForwardModel) -> float:
@@ -98,10 +148,11 @@ def focal_length(model: ForwardModel) -> float:
     return max(float(inverse_square**-0.5), max(model.size) / 2)
 
 
-def _without_mean_pose(frame: FrameModel, camera: Camera) -> FrameModel:
-    pitch, yaw, roll = -frame.shake.mean
-    tilt = -np.array([pitch, yaw]) / camera.focal_length**2
+def _without_mean_pose(frame: FrameModel, camera: Camera, shifts_only: bool) -> FrameModel:
+    mean = frame.shake.mean * [1, 1, not shifts_only]
+    pitch, yaw, roll = -mean
+    tilt = -np.array([pitch, yaw]) * (not shifts_only) / camera.focal_length**2
     turn = np.array([[np.cos(roll), -np.sin(roll), pitch], [np.sin(roll), np.cos(roll), yaw], [*tilt, 1]])
     from_centre = rescaling(1, camera.centre)
     motion = from_centre @ turn @ np.linalg.inv(from_centre) @ frame.motion
-    return replace(frame, motion=motion, shake=Shake(frame.shake.poses - frame.shake.mean, frame.shake.weights))
+    return replace(frame, motion=motion, shake=replace(frame.shake, poses=frame.shake.poses - mean))

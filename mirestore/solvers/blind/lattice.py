@@ -35,6 +35,14 @@ class Support:
         shares = (1 - np.abs(nodes - exact)).prod(axis=2) * shake.weights[:, None]
         return cls(*_merged(nodes.reshape(-1, 3), shares.ravel()), spacing).keeping_positive()
 
+    @classmethod
+    def mixed(cls, supports: list["Support"], shares: np.ndarray) -> "Support":
+        """A weighted mean of supports on one lattice."""
+        weights = np.concatenate([share * each.weights for share, each in zip(shares, supports, strict=True)])
+        return cls(
+            *_merged(np.vstack([each.nodes for each in supports]), weights), supports[0].spacing
+        ).keeping_positive()
+
     @property
     def poses(self) -> np.ndarray:
         return self.nodes * self.spacing

@@ -12,13 +12,14 @@ from scipy.signal import convolve2d
 
 from ..._runtime.threads import parallel_map
 from ...model.forward import ForwardModel
-from ...model.frame import FrameModel
+from ...model.frame import TRUSTED, FrameModel
 from ...motion.luminance import Luminance, filled
 from ...motion.texture import textured_squares
-from ...operators import Differences, PoseBasis, Warp, fft
-from ...operators.poses import CUBIC_REACH
+from ...operators import Camera, Differences, PoseBasis, Shake, Warp, fft
+from ...operators.poses import CUBIC_REACH, zone_shares
 from ...operators.sensor import block_centre
 from ...operators.warp import project, rescaling, spline_prefilter
+from .lattice import Support
 
 FULL_BUDGET_FRAMES = 4  # more frames say more of each pixel, and make do with fewer pixels
 FEWEST_PATCHES = 8
@@ -27,6 +28,7 @@ LARGEST_PATCH = 112  # latent pixels, unless long kernels need more
 PATCH_PER_RADIUS = 2.5  # in a smaller patch, most samples would depend on the unobserved margin
 ROLL_SMEAR = 0.35  # latent pixels by which a typical pose may move across a patch
 GROWTH, HEADROOM = 1.15, 2.5  # a kernel may outgrow the last level's by this factor and this many pixels
+ZONE_PATCH, ZONE_RADIUS, ZONE_BUDGET = 1.0, 1.5, 3.0
 SLACK = 1  # latent pixels by which a sample may lie outside its patch
 CLIPPED_SHARE = 0.2  # of a reduced pixel, above which it is left out
 LEAST_UNCLIPPED = 0.3  # where less than this is left, as on white paper, clipped light is better than none
@@ -47,6 +49,8 @@ class Observation:
         From the latent images to the samples.
     counts : (patches,) ndarray
         The number n of observed differences.
+    trust : (patches, n, n) float32 ndarray
+        The root of each sample's weight within its patch: `known`, less where the sample keeps missing.
     """
 
     values: np.ndarray
@@ -54,6 +58,7 @@ class Observation:
     grids: np.ndarray
     warp: Warp
     counts: np.ndarray
+    trust: np.ndarray
 
     @property
     def coverage(self) -> np.ndarray:
@@ -82,24 +87,32 @@ class Patches:
     """
 
     def __init__(
-        self, luminance: Luminance, model: ForwardModel, pixel: float, budget: float, guide: Luminance
+        self,
+        luminance: Luminance,
+        model: ForwardModel,
+        pixel: float,
+        budget: float,
+        guide: Luminance,
+        zones: np.ndarray,
     ) -> None:
         self.zoom = max(1, round(1 / pixel))
         self.frames = model.used
         optics, offset = _optics(luminance, model, pixel)
-        self.length, self.radius, side = _dimensions(model, pixel, self.zoom, len(optics) // 2)
+        self.length, self.radius, side = _dimensions(model, pixel, self.zoom, len(optics) // 2, zones)
         self.step = luminance.achievable_step(pixel * self.zoom, self.length)
         self.pixel, self.shape = self.step / self.zoom, (side, side)
         border = (side - self.length * self.zoom) // 2
         self.inside: tuple = (..., *[slice(border, border + self.length * self.zoom)] * 2)
 
         budget *= min(1, np.sqrt(FULL_BUDGET_FRAMES / len(self.frames)))
+        budget *= ZONE_BUDGET if len(zones) > 1 else 1
         assert model.reference is not None
         self.reference = self.frames.index(model.reference)
         corners = textured_squares(guide, model, self.length * self.step, max(FEWEST_PATCHES, budget / side**2))
         corners = luminance.snapped(corners, self.step)
         self.centres = corners + (self.length * self.step - 1) / 2
         self.jacobians = model.camera.jacobians(self.centres) / self.pixel
+        self.zones, self.shares = zones, zone_shares(zones, self.centres - model.camera.centre)
         self.corner_jacobians = model.camera.jacobians(model.corners) / self.pixel
         self.to_latent = np.array(
             [rescaling(1, (border + offset,) * 2) @ np.linalg.inv(rescaling(self.pixel, at)) for at in corners]
@@ -118,17 +131,21 @@ class Patches:
         clear[:, border - SLACK : self.inside[1].stop + SLACK, border - SLACK : self.inside[1].stop + SLACK] = True
         if (glare := guide.glare) is not None:
             clear &= np.array([glare.on_grid(grid, self.shape) for grid in np.linalg.inv(self.to_latent)]) > self.step
+        luminance.prepare(self.step)
         self.observations = parallel_map(lambda i: self._observe(luminance, model.frames[i], i, clear), self.frames)
 
     def __len__(self) -> int:
         return len(self.centres)
 
-    def basis(self, poses: np.ndarray) -> PoseBasis:
-        return PoseBasis(poses, self.jacobians, self.radius)
+    def basis(self, poses: np.ndarray, zone: int) -> PoseBasis:
+        return PoseBasis(poses, self.jacobians, self.radius, self.shares[:, zone, None])
 
-    def transfer(self, poses: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """The spectra of each patch's local kernel."""
-        return fft.kernel_spectra(self.basis(poses)(weights.astype(np.float32)), self.shape)
+    def transfer(self, supports: list[Support]) -> np.ndarray:
+        """The spectra of each patch's local kernel, from the weights of each zone."""
+        kernels = sum(
+            self.basis(each.poses, zone)(each.weights.astype(np.float32)) for zone, each in enumerate(supports)
+        )
+        return fft.kernel_spectra(kernels, self.shape)
 
     def predict(self, observation: Observation, spectra: np.ndarray, transfer: np.ndarray) -> np.ndarray:
         """H x, from the spectra of the latent images times `common`."""
@@ -163,28 +180,39 @@ class Patches:
         rows, columns = np.moveaxis(np.rint(warp.positions).astype(int).clip(0, self.shape[0] - 1), 1, 0)
         known = np.isfinite(values) & clear[np.arange(len(self))[:, None, None], rows, columns]
         if frame.agreement is not None:
-            known &= np.array([frame.agreement.on_grid(grid, values.shape[1:]) for grid in grids]) > 0.5
+            known &= np.array([frame.agreement.on_grid(grid, values.shape[1:]) for grid in grids]) > TRUSTED
         unclipped = known & (clipped < CLIPPED_SHARE)
         known = unclipped if unclipped.sum() > LEAST_UNCLIPPED * known.sum() else known
         known[known.sum(axis=(1, 2)) < LEAST_COVERAGE * min(self.length, min(luminance.size) / self.step) ** 2] = False
         counts = (known[:, 1:] & known[:, :-1]).sum(axis=(1, 2)) + (known[..., 1:] & known[..., :-1]).sum(axis=(1, 2))
-        values = np.where(known, values / np.float32(frame.gain), np.float32(0))
-        return Observation(np.ascontiguousarray(values), np.ascontiguousarray(known, np.float32), grids, warp, counts)
+        gain = frame.gain * (
+            1 if frame.shading is None else np.array([frame.shading.on_grid(grid, values.shape[1:]) for grid in grids])
+        )
+        values = np.where(known, (values - np.float32(frame.offset)) / np.float32(gain), np.float32(0))
+        mask = np.ascontiguousarray(known, np.float32)
+        return Observation(np.ascontiguousarray(values), mask, grids, warp, counts, mask)
 
 
 def _optics(luminance: Luminance, model: ForwardModel, pixel: float) -> tuple[np.ndarray, float]:
     """The blur that all frames share at this level, and the offset of `block_centre`."""
-    if pixel > 1:
-        return np.ones((1, 1)), 0
-    if pixel == 1:
-        return luminance.blur.astype(float), 0
-    block, offset = block_centre(2)
-    spread = np.zeros(2 * np.array(luminance.blur.shape) - 1)
-    spread[::2, ::2] = luminance.blur
-    return convolve2d(spread, block), offset
+    optics, offset = luminance.blur.astype(float) if pixel == 1 else np.ones((1, 1)), 0.0
+    if pixel < 1:
+        optics = np.zeros(2 * np.array(luminance.blur.shape) - 1)
+        optics[::2, ::2] = luminance.blur
+        if model.scale == 2 or model.lens.size == 1:  # at larger scales, a lens holds the pixel's aperture
+            block, offset = block_centre(2)
+            optics = convolve2d(optics, block)
+    if model.lens.size > 1:
+        taps = np.argwhere(model.lens >= 0) - np.array(model.lens.shape) // 2
+        radius = int(np.abs(taps).max() / model.scale / pixel) + CUBIC_REACH
+        lens = Shake(np.pad(taps / model.scale, [(0, 0), (0, 1)]), model.lens.ravel())
+        optics = convolve2d(optics, lens.kernels(Camera((0, 0)), np.zeros((1, 2)), pixel, radius)[0])
+    return optics, offset
 
 
-def _dimensions(model: ForwardModel, pixel: float, zoom: int, optics_radius: int) -> tuple[int, int, int]:
+def _dimensions(
+    model: ForwardModel, pixel: float, zoom: int, optics_radius: int, zones: np.ndarray
+) -> tuple[int, int, int]:
     """The kernels' radius, and the sides of a patch in samples and of its latent image."""
     shakes = [model.frames[index].shake for index in model.used]
     corners = model.camera.jacobians(model.corners)
@@ -194,6 +222,10 @@ def _dimensions(model: ForwardModel, pixel: float, zoom: int, optics_radius: int
     wanted = max(np.clip(ROLL_SMEAR / max(roll, 1e-9), SMALLEST_PATCH, LARGEST_PATCH), PATCH_PER_RADIUS * radius)
     extent = np.array(model.size) / pixel
     wanted = min(wanted, max(extent.min() / 2, PATCH_PER_RADIUS * radius, 32))
+    if len(zones) > 1:
+        wanted = max(
+            min(wanted, ZONE_PATCH * min(extent / [len(np.unique(axis)) for axis in zones.T])), ZONE_RADIUS * radius
+        )
     # A whole number of patches across the shorter side wastes no margin.
     wanted = max(16, extent.min() / max(1, round(extent.min() / wanted)))
     margins = 2 * (radius + optics_radius)

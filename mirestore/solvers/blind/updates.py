@@ -7,7 +7,7 @@ light does; a pixel's two differences share one γ, so that edges cost the same 
 has its own λ_l, so that bright, dark and moving parts of a frame are weighed apart.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class FrameEstimate:
     """The unknowns of one frame, and what follows from them, for each patch."""
 
     observation: Observation
-    support: Support  # the poses and their weights w
+    supports: list[Support]  # for each zone, the poses and their weights w
     noise: np.ndarray  # λ
     transfer: np.ndarray = field(init=False)  # the spectra of the local kernels
     power: np.ndarray = field(init=False)  # the spectra of HᵀH on differences
@@ -51,7 +51,7 @@ class FrameEstimate:
 
     def set_residual(self, residual: np.ndarray) -> None:
         self.residual = residual
-        self.misfit, self.pull = difference_energy(residual, self.observation.known)
+        self.misfit, self.pull = difference_energy(residual, self.observation.trust)
 
 
 class Estimate:
@@ -63,7 +63,7 @@ class Estimate:
         self.set_images(images, fft.rfft2(images))
 
         def start(frame: FrameEstimate) -> None:
-            frame.set_transfer(patches, patches.transfer(frame.support.poses, frame.support.weights))
+            frame.set_transfer(patches, patches.transfer(frame.supports))
             self.refresh(frame)
 
         parallel_map(start, frames)
@@ -129,7 +129,7 @@ def update_image(estimate: Estimate, rounds: int = ADMM_ROUNDS, stiffness: float
     effects = parallel_map(lambda frame: patches.predict(frame.observation, change, frame.transfer), frames)
     # Where samples fall unevenly, aliasing bends the cost more than the spectrum says, and the step is shortened.
     pairs = list(zip(frames, effects, strict=True))
-    actual = sum(difference_energy(effect, frame.observation.known)[0] * frame.precision for frame, effect in pairs)
+    actual = sum(difference_energy(effect, frame.observation.trust)[0] * frame.precision for frame, effect in pairs)
     step = per_patch(np.minimum(1, 1.3 * expected / np.maximum(actual, 1e-30)))
     estimate.set_images(
         estimate.images + step * (images - estimate.images), estimate.spectra + step * (spectra - estimate.spectra)
@@ -162,10 +162,11 @@ def autocorrelations(estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
 def update_weights(
     estimate: Estimate,
     frame: FrameEstimate,
-    candidates: Support,
+    candidates: list[Support],
     spread: np.ndarray,
     correlations: tuple[np.ndarray, np.ndarray],
-    prices: np.ndarray | float = 0.0,
+    prices: list,
+    fitted: np.ndarray | float = 1.0,
     overshoot: float = 1.0,
 ) -> float:
     """w_l ← argmin ‖y_l − H_l(w) x‖² + Σ_i z_il ‖h_il(w)‖² on the simplex, with `spread` = Σ_i z_il.
@@ -174,29 +175,35 @@ def update_weights(
     weight. x follows w and takes back much of each step, which an `overshoot` above 1 anticipates.
     Returns the kernels' relative change.
     """
-    patches, precision, area = estimate.patches, frame.precision, estimate.images[0].size
+    patches, precision, area = estimate.patches, frame.precision * fitted, estimate.images[0].size
     spectra = frame.transfer * (per_patch(spread) * patches.column_power)
     spectra -= patches.backproject(frame.observation, frame.pull, estimate.through_lens)
     by_kernel = fft.central_lags(fft.irfft2(spectra), patches.radius) * per_patch(precision)
-    slope = patches.basis(candidates.poses).adjoint(by_kernel).astype(float) + prices
-
-    slope -= slope @ candidates.weights
-    urgency = np.where(candidates.weights > 0, -np.inf, slope)
-    chosen = np.sort(np.argsort(urgency, kind="stable")[: np.count_nonzero(candidates.weights) + NEW_POSES])
-    candidates, slope = candidates.keeping(chosen), slope[chosen]
     hessians = correlations[0] * per_patch(precision) + correlations[1] * per_patch(precision * spread)
-    gram = pose_gram(candidates.nodes, patches.jacobians * candidates.spacing, hessians)
-    direction = (
-        minimise_on_simplex(gram, overshoot * slope, candidates.weights, SIMPLEX_ITERATIONS) - candidates.weights
-    )
+    starts, directions, descent = [], [], 0.0
+    for zone, (start, price) in enumerate(zip(candidates, prices, strict=True)):
+        slope = patches.basis(start.poses, zone).adjoint(by_kernel).astype(float) + price
+        slope -= slope @ start.weights
+        urgency = np.where(start.weights > 0, -np.inf, slope)
+        chosen = np.sort(np.argsort(urgency, kind="stable")[: np.count_nonzero(start.weights) + NEW_POSES])
+        start, slope, near = start.keeping(chosen), slope[chosen], patches.shares[:, zone] > 0
+        gram = pose_gram(
+            start.nodes, patches.jacobians[near] * start.spacing, hessians[near] * per_patch(patches.shares[near, zone])
+        )
+        direction = minimise_on_simplex(gram, overshoot * slope, start.weights, SIMPLEX_ITERATIONS) - start.weights
+        starts.append(start)
+        directions.append(replace(start, weights=direction))
+        descent -= slope @ direction
 
-    change = patches.transfer(candidates.poses, direction)
+    change = patches.transfer(directions)
     effect = patches.predict(frame.observation, estimate.through_lens, change)
     moved = _spectral_mean((change.real**2 + change.imag**2) * patches.column_power)
-    curvature = precision @ (difference_energy(effect, frame.observation.known)[0] + spread * moved)
-    step = float(np.clip(-min(overshoot, LONGEST_STEP) * (slope @ direction) / max(curvature, 1e-30 * area), 0, 1))
-    frame.support = Support(candidates.nodes, candidates.weights + step * direction, candidates.spacing)
-    frame.support = frame.support.keeping_positive()
+    curvature = precision @ (difference_energy(effect, frame.observation.trust)[0] + spread * moved)
+    step = float(np.clip(min(overshoot, LONGEST_STEP) * descent / max(curvature, 1e-30 * area), 0, 1))
+    frame.supports = [
+        replace(start, weights=start.weights + step * direction.weights).keeping_positive()
+        for start, direction in zip(starts, directions, strict=True)
+    ]
     frame.set_transfer(patches, frame.transfer + step * change)
     frame.set_residual(frame.residual - step * effect)
     return step * float(np.sqrt(moved.sum() / frame.footprint.sum()))

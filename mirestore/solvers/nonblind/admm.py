@@ -8,22 +8,19 @@ map lets the same settings serve clean and noisy frames. The small curvature ter
 as sparse as any texture, out of frequencies that no frame sees.
 """
 
-from typing import NamedTuple
-
-import cv2
 import numpy as np
 
 from ..._runtime import memory
 from ..._runtime.compilation import compiled
 from ..._runtime.threads import stop_if_abandoned
 from ...motion.luminance import filled
+from ...operators.filters import slopes, smooth
 from ..priors.dct import DENSE, SPARSE, Lightness, denoise, opponent_colours
 from .data_step import DataStep
-from .data_term import DataTerm, smooth
+from .data_term import DataTerm
+from .trust import Trust
 
 # These were tuned together, on shaken, still and mosaic bursts at scales 1 to 4.
-ROUNDS = 11
-ROUNDS_OF_MANY = 8  # with many shaken frames a round is dear; three more gain about 0.6 dB
 PRIOR_WEIGHT = 2.6  # the shrinkage's noise variance times ρ
 PENALTY = 0.02  # ρ in rich detail, relative to the data's weight at frequency 0
 SHARP_PENALTY = 10.0  # so many times more if the frames pass every frequency: only weak ones need a low ρ to converge
@@ -35,63 +32,96 @@ ACTIVITY_BLUR = 2.0
 FIRST_STRENGTH = 12.0
 FIRST_STIFFNESS = 450.0
 FIRST_PENALTY = 0.5
-RELAXING_SHARE = 0.7
-ROUGH_SHARE = 0.67  # of the rounds, in which the prior hides the errors of rough evidence
-REWEIGHTED = (0.78, 0.91)  # when, as shares of the rounds, misfitting samples are distrusted
+RELAXING_ROUNDS = 9.0
+ROUNDS = 13
+TRUST_FIRST, TRUST_EVERY = 1, 2
+OVER = 1.0
 
 FIRST_BLUR = 0.7  # of the distance between samples of one colour
 LEAST_CERTAINTY = 0.1  # of the median, where no frame sees the scene
 STRETCH_LIMITS = (0.1, 3.0)  # on how far ρ follows a pixel's own lightness and not that of its surroundings
 
 
-class Solution(NamedTuple):
-    scene: np.ndarray  # (channels, rows, columns) light over the evidence's region and its margin
-    residual: np.ndarray  # of each sample, before the last shrinkage
+class Solver:
+    """The state of the ADMM over one region. It starts from the mean of the frames that agree with the reference.
 
+    Attributes
+    ----------
+    scene : ndarray
+        (channels, rows, columns) light over the data term's region and its margin.
+    linear : DataStep
+        The other half of the splitting, with the samples' residual.
+    trust : Trust
+    """
 
-def solve(evidence: DataTerm, rounds: int | None = None) -> Solution:
-    """Run the ADMM from the mean of the frames."""
-    model, lightness = evidence.model, Lightness(evidence.model.brightness)
-    rough = evidence.rough()
-    rounds = rounds or (ROUNDS if len(rough) == len(evidence) else ROUNDS_OF_MANY)
-    scene, density = _first_estimate(rough)
-    usual_stretch = lightness.stretch(scene)
-    certainty = density / usual_stretch  # the data's weight on a pixel's lightness
-    floor = LEAST_CERTAINTY * np.median(certainty[:, ::4, ::4]) + 1e-4 * certainty.max() + 1e-6
-    certainty = np.maximum(certainty, floor)
-    noise = model.smoothing / certainty.mean(axis=0)
+    def __init__(self, data: DataTerm, relaxing_rounds: float | None = None) -> None:
+        model = data.model
+        self.trust, self.turn, self._relaxing_rounds = Trust(data), 0, relaxing_rounds or RELAXING_ROUNDS
+        self._lightness, self._kept = Lightness(model.brightness), self.trust.kept()
+        weights = self.trust.weights()
+        self.scene, density = _first_estimate(data, weights)
+        self._usual_stretch = self._lightness.stretch(self.scene)
+        certainty = density / self._usual_stretch / self._kept  # the weight of all data on a stabilised value
+        floor = LEAST_CERTAINTY * np.median(certainty[:, ::4, ::4]) + 1e-4 * certainty.max() + 1e-6
+        certainty = np.maximum(certainty, floor)
+        self._variance, self._density = float(model.smoothing) / certainty.mean(axis=0), certainty * self._usual_stretch
+        # Light is never negative, but a black level can be set too high, and data with an offset have none.
+        self._black = min(0.0, float(self.scene.min())) if model.response.black == 0 else -np.inf
 
-    # Light is never negative, but a black level can be set too high, and signed data have none.
-    black = min(0.0, float(scene.min())) if model.response.black >= 0 else -np.inf
-    stabilised = lightness.of(scene)
-    opponent = opponent_colours(stabilised)
-    data = DataStep(rough, scene, certainty * usual_stretch)
-    passed = float(data.spectrum.mean()) / model.scale**2
-    least_penalty = PENALTY * (1 + SHARP_PENALTY * passed**1.5)
-    dual, penalty, last_penalty_factor = memory.zeros(scene.shape), memory.empty(scene.shape), np.ones_like(noise)
-    for turn in range(rounds):
+        self._stabilised = self._lightness.of(self.scene)
+        self._opponent = opponent_colours(self._stabilised)
+        self.linear = DataStep(data, self.scene, weights, self._density * self._kept)
+        passed = float(self.linear.spectrum.mean()) / model.scale**2
+        self._least_penalty = PENALTY * (1 + SHARP_PENALTY * passed**1.5)
+        self._dual, self._last_factor = memory.zeros(self.scene.shape), np.ones_like(self._variance)
+
+    def run(self, rounds: int | None = None) -> "Solver":
+        rounds = rounds or ROUNDS
+        for turn in range(rounds):
+            self.advance(last=turn >= rounds - 2)
+        return self
+
+    def result(self) -> np.ndarray:
+        """The scene, no darker than black. Within the rounds, that floor would spread a camera's sharpening halos."""
+        return np.maximum(self.scene, self._black)
+
+    def switch_to(self, data: DataTerm) -> None:
+        """Go on under a corrected model of the same frames and region."""
+        maps, self.trust = self.trust.maps, Trust(data)
+        self.trust.maps = maps
+        self.linear.restart(data)
+        self.update_trust()
+
+    def update_trust(self) -> None:
+        self.trust.update(self.linear.residual, self.linear.last_effect)
+        self._kept = self.trust.kept()
+        self.linear.reweight(self.trust.weights(self.linear.weight), self._density * self._kept)
+
+    def advance(self, last: bool = False) -> float:
+        """One round. Returns how far the data step lowered its cost, for each sample."""
         stop_if_abandoned()
-        if turn == int(ROUGH_SHARE * rounds) and rough is not evidence:
-            data.restart(evidence)
-        if turn in {int(share * rounds) for share in REWEIGHTED}:
-            data.distrust_misfits()
-        early = max(0.0, 1 - turn / (RELAXING_SHARE * rounds))
-        penalty_factor = _penalty_factor(stabilised.mean(axis=0), noise, model.scale, FIRMEST * PENALTY / least_penalty)
-        dual *= last_penalty_factor / penalty_factor
-        last_penalty_factor = penalty_factor
-        _relative_stretch(smooth(scene, 0.6), usual_stretch, lightness.toe, penalty)
-        penalty *= penalty_factor * (least_penalty * FIRST_PENALTY**early)
+        data, lightness, dual = self.linear.data, self._lightness, self._dual
+        if len(data) > 1 and self.turn >= TRUST_FIRST and (self.turn - TRUST_FIRST) % TRUST_EVERY == 0:
+            self.update_trust()
+        early, scale = max(0.0, 1 - self.turn / self._relaxing_rounds), data.model.scale
+        variance = self._variance / self._kept
+        factor = _penalty_factor(
+            self._stabilised.mean(axis=0), variance, scale, FIRMEST * PENALTY / self._least_penalty
+        )
+        dual *= self._last_factor / (factor * self._kept)
+        self._last_factor = factor * self._kept
+        penalty = memory.empty(self.scene.shape)
+        _relative_stretch(smooth(self.scene, 0.6), self._usual_stretch, lightness.toe, penalty)
+        penalty *= factor * (self._least_penalty * FIRST_PENALTY**early)
 
-        scene -= dual
-        data.step_towards(scene, penalty, STIFFNESS * model.scale**3 * FIRST_STIFFNESS**early)
-        dual += data.scene
-        strength = PRIOR_WEIGHT / least_penalty * FIRST_STRENGTH**early
-        every = DENSE if turn >= rounds - 2 else SPARSE
-        stabilised = denoise(lightness.of(dual), opponent, strength * noise / penalty_factor, turn, every)
-        scene = lightness.to_light(stabilised)
-        dual -= scene
-    # Not within the rounds: the dark halos that a camera's sharpening draws would then spread.
-    return Solution(np.maximum(scene, black, out=scene), data.residual)
+        fall = self.linear.step_towards(self.scene - dual, penalty, STIFFNESS * scale**3 * FIRST_STIFFNESS**early)
+        dual += self.linear.scene if OVER == 1 else OVER * self.linear.scene + (1 - OVER) * self.scene
+        variance *= PRIOR_WEIGHT / self._least_penalty * FIRST_STRENGTH**early / factor
+        self._stabilised = denoise(lightness.of(dual), self._opponent, variance, self.turn, DENSE if last else SPARSE)
+        self.scene = lightness.to_light(self._stabilised)
+        dual -= self.scene
+        self.turn += 1
+        return fall
 
 
 @compiled
@@ -105,22 +135,21 @@ def _relative_stretch(light: np.ndarray, usual_stretch: np.ndarray, toe: float, 
 
 def _penalty_factor(grey: np.ndarray, noise: np.ndarray, scale: int, firmest: float) -> np.ndarray:
     """The factor on ρ: 1 in detail that stands far above the noise, more the flatter the scene is."""
-    grey = smooth(grey[None], scale / 4)[0] if scale > 1 else grey
-    down, across = (cv2.Sobel(grey, -1, dx, 1 - dx, ksize=1, scale=0.5) for dx in (0, 1))
-    activity = scale * smooth((down * down + across * across)[None], ACTIVITY_BLUR * scale**0.5)[0]
+    down, across = slopes(smooth(grey, scale / 4) if scale > 1 else grey)
+    activity = scale * smooth(down * down + across * across, ACTIVITY_BLUR * scale**0.5)
     return 1 + 1 / (activity / (FLAT * noise) + 1 / firmest)
 
 
-def _first_estimate(evidence: DataTerm) -> tuple[np.ndarray, np.ndarray]:
+def _first_estimate(data: DataTerm, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The weighted mean of the back-projected frames, and the weight behind each of its pixels."""
-    imaging, model = evidence.imaging, evidence.model
+    imaging, model = data.imaging, data.model
     sigma = FIRST_BLUR * model.scale * (1 if model.cfa is None else float(np.sqrt(model.cfa.size).clip(2, 3)))
-    weight = memory.copy(evidence.precision)
-    weight[evidence.clipped] *= 0.01  # it is darker than its scene, and gives way to any frame that is not
-    total = smooth(evidence.backproject(np.multiply(weight, evidence.light, out=evidence.blank())), sigma)
-    for part, view in zip(evidence.by_frame(weight), imaging.views, strict=True):
-        part *= view.sensor.gain
-    density = smooth(evidence.backproject(weight), sigma)
-    seen = density > 1e-3 * density.mean(axis=(1, 2), keepdims=True)
+    weight = memory.copy(weights)
+    weight[data.clipped] *= 0.01  # it is darker than its scene, and gives way to any frame that is not
+    total = smooth(data.backproject(np.multiply(weight, data.light, out=data.blank())), sigma)
+    for part, view in zip(data.by_frame(weight), imaging.views, strict=True):
+        part *= view.sensor.exposure
+    density = smooth(data.backproject(weight), sigma)
+    seen = density > 1e-5 * density.mean(axis=(1, 2), keepdims=True)
     mean = np.divide(total, density, out=np.full_like(total, np.nan), where=seen)
     return np.array([filled(plane) for plane in mean]), smooth(density, 0.3 + sigma).clip(0)

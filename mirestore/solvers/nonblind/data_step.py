@@ -12,78 +12,63 @@ import numpy as np
 from ..._runtime import memory
 from ..._runtime.compilation import compiled, compiled_sum
 from ...operators import Differences, Tiling, fft
-from .data_term import DataTerm, smooth
-
-MISFIT_BLUR = 1.5  # pixels
-MISFIT_TOLERANCE = 5.0  # samples whose surroundings miss by more than this many variances count for less
+from .data_term import DataTerm
 
 
 class DataStep:
     """The estimate x, with the samples' residual kept up to date. The curvature is one more residual, of Δx = 0."""
 
-    def __init__(self, evidence: DataTerm, scene: np.ndarray, density: np.ndarray) -> None:
-        self.scene, self.density = memory.copy(scene), density
-        self.whitening = 1 / np.sqrt(density)
+    def __init__(self, data: DataTerm, scene: np.ndarray, weights: np.ndarray, density: np.ndarray) -> None:
+        self.scene, self.bend = memory.copy(scene), -_laplacian(scene)
         shape = fft.fast_length(scene.shape[1]), fft.fast_length(scene.shape[2])
-        self.spectrum, self.padding = evidence.spectrum(shape), Tiling.padding(scene.shape[1:], shape)
+        self.spectrum, self.padding = data.spectrum(weights, shape), Tiling.padding(scene.shape[1:], shape)
         self.curvature_power = Differences.power(*fft.frequencies(shape)).astype(np.float32) ** 2
-        self.bend = -_laplacian(self.scene)
-        self.restart(evidence)
+        self.restart(data)
+        self.reweight(weights, density)
 
-    def restart(self, evidence: DataTerm) -> None:
-        """Go on with this evidence."""
-        self.evidence, self.weight = evidence, memory.copy(evidence.precision)
-        self.clipped_weight = self.weight[evidence.clipped]
-        self.residual, self.effect = evidence.predict(self.scene), evidence.blank()
+    def restart(self, data: DataTerm) -> None:
+        """Go on with another data term of the same region."""
+        self.data, self.residual, self.effect = data, data.predict(self.scene), data.blank()
+        np.subtract(data.light, self.residual, out=self.residual)
         self.last_effect = memory.zeros(self.effect.shape)
-        np.subtract(evidence.light, self.residual, out=self.residual)
         self.last_step, self.last_bending = memory.zeros(self.scene.shape), memory.zeros(self.scene.shape)
 
-    def distrust_misfits(self) -> None:
-        """Take the local misfit for the variance wherever it far exceeds the noise.
+    def reweight(self, weights: np.ndarray, density: np.ndarray) -> None:
+        """Take W, and the weight that it puts on each pixel of the scene."""
+        self.weight, self.clipped_weight = weights, weights[self.data.clipped]
+        self.density, self.whitening = density, 1 / np.sqrt(density)
 
-        The reference keeps its weight: where frames disagree, it says what the scene is.
+    def step_towards(self, target: np.ndarray, penalty: np.ndarray, curvature_weight: float) -> float:
+        """One step, with ρ = `penalty` × the density of data, and μ = `curvature_weight` × ρ.
+
+        Returns the fall in the cost for each sample.
         """
-        evidence, clipped = self.evidence, self.evidence.clipped
-        squares = np.square(self.residual, out=self.effect)
-        squares *= evidence.precision
-        squares[clipped[self.residual[clipped] < 0]] = 0
-        parts = map(evidence.by_frame, (squares, evidence.precision, self.weight))
-        for view, square, precision, weight in zip(evidence.imaging.views, *parts, strict=True):
-            if view.frame == evidence.model.reference:
-                weight[...] = precision
-            else:
-                misfit = smooth(square.mean(axis=0, keepdims=True), MISFIT_BLUR)
-                np.multiply(precision, MISFIT_TOLERANCE / misfit.clip(MISFIT_TOLERANCE), out=weight)
-        self.clipped_weight = self.weight[clipped]
-
-    def step_towards(self, target: np.ndarray, penalty: np.ndarray, stiffness: float) -> None:
-        """One step, with ρ = `penalty` × the density of data, and μ = `stiffness` × ρ."""
-        evidence, rho = self.evidence, np.multiply(penalty, self.density, out=memory.empty(penalty.shape))
+        data, rho = self.data, np.multiply(penalty, self.density, out=memory.empty(penalty.shape))
         # A clipped sample counts only while the estimate is too dark for it.
-        self.weight[evidence.clipped] = self.clipped_weight * (self.residual[evidence.clipped] >= 0)
-        descent = evidence.backproject(np.multiply(self.weight, self.residual, out=self.effect))
-        _add_pulls(descent, rho, target, self.scene, _laplacian(rho * self.bend), stiffness)
+        self.weight[data.clipped] = self.clipped_weight * (self.residual[data.clipped] >= 0)
+        descent = data.backproject(np.multiply(self.weight, self.residual, out=self.effect))
+        _add_pulls(descent, rho, target, self.scene, _laplacian(rho * self.bend), curvature_weight)
 
-        direction = self._precondition(descent, penalty, stiffness)
-        effect, bending = evidence.predict(direction, self.effect), _laplacian(direction)
+        direction = self._precondition(descent, penalty, curvature_weight)
+        effect, bending = data.predict(direction, self.effect), _laplacian(direction)
 
         # The best combination of this direction and the last step.
         gram = _gram(effect, self.last_effect, self.weight) + _gram(direction, self.last_step, rho)
-        gram += stiffness * _gram(bending, self.last_bending, rho)
+        gram += curvature_weight * _gram(bending, self.last_bending, rho)
         slopes = [_inner(descent, direction), _inner(descent, self.last_step)]
         sizes = np.sqrt(gram.diagonal()) + 1e-30
         along, again = np.linalg.solve(gram / np.outer(sizes, sizes) + 1e-4 * np.eye(2), slopes / sizes) / sizes
         _advance(self.scene, self.last_step, direction, along, again, 1)
         _advance(self.bend, self.last_bending, bending, along, again, -1)
         _advance(self.residual, self.last_effect, effect, along, again, -1)
+        return float(along * slopes[0] + again * slopes[1]) / len(effect)
 
-    def _precondition(self, descent: np.ndarray, penalty: np.ndarray, stiffness: float) -> np.ndarray:
+    def _precondition(self, descent: np.ndarray, penalty: np.ndarray, curvature_weight: float) -> np.ndarray:
         """A blend of the inverse filters for the lowest and the highest penalty, which keeps it symmetric."""
         level = np.log(penalty.mean(axis=0))
         lowest, highest = np.quantile(level[::4, ::4], [0.05, 0.95]).tolist()
         blend = ((level - lowest) / (highest - lowest + 1e-3)).clip(0, 1)
-        direction, prior_power = memory.zeros(descent.shape), 1 + stiffness * self.curvature_power
+        direction, prior_power = memory.zeros(descent.shape), 1 + curvature_weight * self.curvature_power
         for share, at in ((np.sqrt(1 - blend), lowest), (np.sqrt(blend), highest)):
             inverse = (1 / (self.spectrum + np.float32(np.exp(at)) * prior_power)).astype(np.complex64)
             for plane, whitening, out in zip(descent, self.whitening, direction, strict=True):
@@ -131,9 +116,14 @@ def _advance(value: np.ndarray, step: np.ndarray, direction: np.ndarray, along: 
 
 @compiled
 def _add_pulls(
-    descent: np.ndarray, rho: np.ndarray, target: np.ndarray, scene: np.ndarray, bends: np.ndarray, stiffness: float
+    descent: np.ndarray,
+    rho: np.ndarray,
+    target: np.ndarray,
+    scene: np.ndarray,
+    bends: np.ndarray,
+    curvature_weight: float,
 ) -> None:
-    """descent ← descent + ρ (target − scene) + stiffness · bends"""
+    """descent ← descent + ρ (target − scene) + curvature_weight · bends"""
     total, weights, ends, starts, bent = descent.reshape(-1), rho.ravel(), target.ravel(), scene.ravel(), bends.ravel()
     for i in range(len(total)):
-        total[i] += weights[i] * (ends[i] - starts[i]) + np.float32(stiffness) * bent[i]
+        total[i] += weights[i] * (ends[i] - starts[i]) + np.float32(curvature_weight) * bent[i]

@@ -11,7 +11,8 @@ from scipy import ndimage
 from ..._runtime.threads import stop_if_abandoned
 from ...burst import Burst
 from ...motion.glare import lamp_pixels
-from .data_term import DataTerm, smooth
+from ...operators.filters import smooth
+from .data_term import DataTerm
 
 SHORTEST_EXTENT = 1.2  # output pixels; shorter shakes leave no streaks
 LIKELY = 0.15  # share of a point's light that has to fall on clipped streaks, over all frames
@@ -22,58 +23,58 @@ BRIGHT = 3.0  # times the clipping level; dimmer light is restored well enough w
 STREAK_ERROR = 0.6  # a streak is known to this share of its light
 
 
-def separate_highlights(burst: Burst, evidence: DataTerm) -> np.ndarray | None:
-    """Take the lamps' streaks out of the evidence, and return the lamps' light over its scene, if there are any."""
-    model, imaging = evidence.model, evidence.imaging
-    if not len(evidence.clipped) or model.scale * model.shake_extents.max() < SHORTEST_EXTENT:
+def separate_highlights(burst: Burst, data: DataTerm) -> np.ndarray | None:
+    """Take the lamps' streaks out of the data, and return the lamps' light over its scene, if there are any."""
+    model, imaging = data.model, data.imaging
+    if not len(data.clipped) or model.scale * model.shake_extents.max() < SHORTEST_EXTENT:
         return None
     ceiling = float(model.response.to_light(np.array(model.response.ceiling)))
     corner = np.array([part.start for part in imaging.region]) - imaging.margin
     lamps = np.zeros(imaging.shape, np.float32)
-    for box in _suspects(evidence.rough()):
+    for box in _suspects(data):
         rows, columns = (slice(part.start + at, part.stop + at) for part, at in zip(box, corner, strict=True))
-        light = _richardson_lucy(DataTerm(burst, model, (rows, columns)).rough(), ceiling)
+        light = _richardson_lucy(DataTerm(burst, model, (rows, columns)), ceiling)
         lamps[:, *box] = light * (light.mean(axis=0) > BRIGHT * ceiling)
     if not lamps.any():
         return None
-    streaks = evidence.predict(lamps)
-    evidence.light -= streaks
-    for precision, streak in zip(evidence.by_frame(evidence.precision), evidence.by_frame(streaks), strict=True):
+    streaks = data.predict(lamps)
+    data.light -= streaks
+    for precision, streak in zip(data.by_frame(data.precision), data.by_frame(streaks), strict=True):
         precision /= 1 + precision * (STREAK_ERROR * smooth(np.abs(streak), 1.0)) ** 2
     return lamps
 
 
-def _suspects(evidence: DataTerm) -> list[tuple[slice, slice]]:
+def _suspects(data: DataTerm) -> list[tuple[slice, slice]]:
     """Boxes of the scene, each holding some points that may be lamps and their streaks."""
-    model, imaging, marks = evidence.model, evidence.imaging, []
+    model, imaging, marks = data.model, data.imaging, []
     for view, light, clipped in zip(
-        imaging.views, evidence.by_frame(evidence.light), evidence.by_frame(evidence.clipped_mask()), strict=True
+        imaging.views, data.by_frame(data.light), data.by_frame(data.clipped_mask()), strict=True
     ):
         lamps = lamp_pixels(light.mean(axis=0), clipped.max(axis=0), np.sqrt(np.prod(model.size)))
-        marks.append(lamps[None] / np.float32(view.sensor.gain))
+        marks.append(np.broadcast_to(lamps / np.float32(view.sensor.gain), light.shape))
     if not any(mark.any() for mark in marks):
         return []
-    share = smooth(imaging.adjoint(marks).sum(axis=0, keepdims=True), model.scale / 2)[0]
+    share = smooth(imaging.adjoint(marks).sum(axis=0, keepdims=True) / len(marks[0]), model.scale / 2)[0]
     suspect = share * model.scale**2 / len(marks) > LIKELY
     side = 2 * int(model.reach) + 5
     return ndimage.find_objects(ndimage.label(cv2.dilate(suspect.astype(np.uint8), np.ones((side, side), np.uint8)))[0])
 
 
-def _richardson_lucy(evidence: DataTerm, ceiling: float) -> np.ndarray:
-    """The light over the evidence's region. A clipped sample only ever asks for more."""
-    imaging, floor = evidence.imaging, 0.02 * evidence.model.brightness
-    seen = (evidence.precision > 0).astype(np.float32)
-    exposure = evidence.backproject(seen).clip(0)
+def _richardson_lucy(data: DataTerm, ceiling: float) -> np.ndarray:
+    """The light over the data's region. A clipped sample only ever asks for more."""
+    imaging, floor = data.imaging, 0.02 * data.model.brightness
+    seen = (data.precision > 0).astype(np.float32)
+    exposure = data.backproject(seen).clip(0)
     exposure += 0.02 * exposure.max() + 1e-9
-    scene = ahead = np.full(imaging.shape, max(0, evidence.light.mean()) + floor, np.float32)
+    scene = ahead = np.full(imaging.shape, max(0, data.light.mean()) + floor, np.float32)
     for iteration in range(ITERATIONS):
         stop_if_abandoned()
         if iteration == FIRST_LOOK and scene.mean(axis=0).max() < PROMISING * ceiling:
             break
-        predicted = evidence.predict(ahead)
+        predicted = data.predict(ahead)
         # Interpolation makes light negative beside a bright point; asking for much more there would run away.
-        wishes = seen * (evidence.light - predicted) / (np.abs(predicted) + floor)
-        wishes[evidence.clipped] = wishes[evidence.clipped].clip(0)
-        better = (ahead * (1 + evidence.backproject(wishes) / exposure).clip(0.25, 4)).clip(0.01 * floor)
+        wishes = seen * (data.light - predicted) / (np.abs(predicted) + floor)
+        wishes[data.clipped] = wishes[data.clipped].clip(0)
+        better = (ahead * (1 + data.backproject(wishes) / exposure).clip(0.25, 4)).clip(0.01 * floor)
         scene, ahead = better, better * (better / scene).clip(0.5, 2) ** MOMENTUM
     return scene[:, imaging.margin : -imaging.margin, imaging.margin : -imaging.margin]

@@ -1,0 +1,114 @@
+"""The camera's response. Blur is a sum, and exposure a factor, only in linear light: the right reading fits better.
+
+A response is a mixture of a few rising curves. The frames are read through each, and what a quick estimate of the
+scene leaves unexplained is then linear in the mixture.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import minimize
+
+from ..model.forward import ForwardModel
+from ..model.response import Response, linear_to_srgb, srgb_to_linear
+from ..motion.luminance import Luminance
+from ..solvers.blind.alignment import BLOCK
+from ..solvers.blind.level import Freedom, Level, Stage
+from ..solvers.blind.pyramid import final_stage
+from . import rule
+
+VALUES = np.linspace(0, 1, 1025)
+# The light of each value under sRGB, under no encoding, which also gives a contrast curve its toe, and two shoulders.
+CURVES = np.array([srgb_to_linear(VALUES), VALUES, VALUES**4, VALUES**10])
+RESPONSE_BUDGET = 60_000  # latent pixels
+USEFUL_REACH = 8  # latent pixels; longer kernels are compared at a coarser level, where noise matters less
+# Aliasing and misalignment look smaller when frames are read as linear. A curve has to beat that reading too.
+LINEAR_MARGIN, CURVE_MARGIN = 0.4, 0.05
+
+
+def best_response(luminance: Luminance, model: ForwardModel) -> Response:
+    """The model's response, or the other encoding or a tone curve if that earns its place.
+
+    Steady frames of one exposure reveal no curve. If they are enlarged, and too deep for sRGB to go without saying,
+    the blur within their pixels may still reveal the encoding.
+    """
+    gains = model.gain[model.used]
+    revealed = np.median(model.shake_extents[model.used]) > 1 or gains.max() > 1.5 * gains.min()
+    if not revealed and (model.scale == 1 or luminance.burst[0].dtype == np.uint8):
+        return model.response
+    pixel = (
+        max(1.0, model.reach / model.scale / USEFUL_REACH) if model.reach > model.scale else final_stage(model).pixel
+    )
+    responses = [replace(model.response, encoding=name, curve=()) for name in ("srgb", "linear")]
+    responses += [_with_curve(model.response, 0.999 * curve + 0.001 * VALUES) for curve in CURVES[2:] if revealed]
+    levels = (
+        Level(luminance.through(each), model, Stage(pixel, RESPONSE_BUDGET, 0), Freedom(), luminance)
+        for each in responses
+    )
+    misfits = _Misfits(np.array([level.unexplained(effort=1 if revealed else 3) for level in levels]))
+    if misfits.count < BLOCK:
+        return model.response
+
+    held = np.arange(misfits.count) % 2 == 1
+    srgb, linear = (misfits(mixture)[held] for mixture in np.eye(len(responses))[:2])
+    if revealed:
+
+        def cost(roots: np.ndarray) -> float:
+            return np.log(misfits(roots**2)[~held]).mean()
+
+        mixture = (
+            minimize(
+                cost, np.sqrt([0.5, 0.2, 0.2, 0.1]), method="Nelder-Mead", options={"xatol": 0.02, "fatol": 1e-3}
+            ).x
+            ** 2
+        )
+        rule.LOG.extend((f"c{i}", v) for i, v in enumerate((mixture / mixture.sum()).round(2)))
+        if all(
+            rule.earns_its_place(plain, misfits(mixture)[held], n, CURVE_MARGIN)
+            for n, plain in (("cur", srgb), ("curl", linear))
+        ):
+            return _with_curve(model.response, mixture @ CURVES / mixture.sum())
+    if model.encoding == "linear":
+        return responses[not rule.earns_its_place(linear, srgb)]
+    return responses[rule.earns_its_place(srgb, linear, "lin", LINEAR_MARGIN)]
+
+
+def _with_curve(response: Response, light: np.ndarray) -> Response:
+    """The response under which `VALUES` stand for this light."""
+    curve = np.interp(np.linspace(0, 1, 65), linear_to_srgb(light), VALUES)
+    return replace(response, encoding="srgb", curve=(0.0, *curve[1:-1].tolist(), 1.0))
+
+
+class _Misfits:
+    """For any mixture of the curves, the misfit in small blocks of high contrast, where a curve shows.
+
+    It is measured in the frames' own values, so that no curve wins merely by shrinking the noise.
+    """
+
+    def __init__(self, samples: np.ndarray) -> None:
+        """From (curves, residual or light, frames, patches, n, n) samples, which are NaN where unknown."""
+        curves, across = len(samples), samples.shape[-1] // BLOCK
+        blocks = samples[..., : across * BLOCK, : across * BLOCK].reshape(curves, 2, -1, BLOCK, across, BLOCK)
+        residuals, lights = blocks.transpose(1, 0, 2, 4, 3, 5).reshape(2, curves, -1, BLOCK**2)
+        contrast = np.nan_to_num(lights[1].std(axis=1) + 0 * lights.sum(axis=(0, 2)))
+        chosen = np.sort(np.argsort(-contrast, kind="stable")[: np.count_nonzero(contrast) // 3])
+        chosen = chosen[:: 1 + len(chosen) * BLOCK**2 // (2 * RESPONSE_BUDGET)]
+        self.count, self._patches = len(chosen), chosen // across**2
+        residuals, lights = (each[:, chosen] for each in (residuals, lights))
+        residuals -= residuals.mean(axis=2, keepdims=True)
+        values = (lights[1] - residuals[1]).clip(0.02, 1)
+        slopes = np.gradient(CURVES[:curves], VALUES, axis=1)[:, (values * (len(VALUES) - 1)).astype(int)]
+        self._parts = np.stack(
+            [residuals, lights - lights.mean(axis=2, keepdims=True), slopes], axis=1, dtype=np.float32
+        )
+
+    def __call__(self, mixture: np.ndarray) -> np.ndarray:
+        residual, texture, slope = np.einsum("k,kpbn->pbn", mixture.astype(np.float32), self._parts)
+        residual, texture = residual / slope, texture / slope
+        pairs = (residual, residual), (residual, texture), (texture, texture)
+        misfit, cross, energy = (np.einsum("bn,bn->b", *pair).astype(float) for pair in pairs)
+        # Another curve gives a frame another gain, which shows as a residual in proportion to its texture.
+        weights = 1 / (misfit + 1e-3 * energy + 1e-30)
+        sums = [np.bincount(self._patches, weights * each)[self._patches] for each in (cross, energy)]
+        slips = sums[0] / sums[1].clip(1e-30)
+        return (misfit - 2 * slips * cross + slips**2 * energy).clip(0) + 1e-8

@@ -1,0 +1,82 @@
+"""Smooth fields over a frame, such as flow and shading, fitted to what a linearised model leaves unexplained."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..operators.filters import block_means
+from ._multigrid import coarsen, relax
+
+CYCLES = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Misfit:
+    """For each square block of samples, Σ w (r − a·δu)² as a function of the change δu in a field of 2-vectors.
+
+    Attributes
+    ----------
+    field : (rows, columns, 2) ndarray
+        Where it was linearised.
+    moments : (6, rows, columns) ndarray
+        The weighted means of aa, ab, bb, ar, br and rr, with a and b the two regressors.
+    """
+
+    field: np.ndarray
+    moments: np.ndarray
+
+    @classmethod
+    def of(
+        cls, field: np.ndarray, regressors: np.ndarray, residual: np.ndarray, weights: np.ndarray, side: int
+    ) -> "Misfit":
+        """From (2, h, w) regressors, and an (h, w) residual with its weights."""
+        a, b = regressors
+        wa, wb = weights * a, weights * b
+        products = wa * a, wa * b, wb * b, wa * residual, wb * residual, weights * residual * residual
+        return cls(field, np.array([block_means(product, side) for product in products], float))
+
+    def __call__(self, field: np.ndarray) -> np.ndarray:
+        """The misfit of each block."""
+        (u, v), (aa, ab, bb, ar, br, rr) = np.moveaxis(field - self.field, 2, 0), self.moments
+        return rr - 2 * (ar * u + br * v) + aa * u * u + 2 * ab * u * v + bb * v * v
+
+    def best(self, tension: float, step: float, blocks: np.ndarray | float = 1.0) -> np.ndarray:
+        """The field of least misfit in some `blocks`, plus `tension` times its squared differences.
+
+        A difference above `step` costs only in proportion to its size, so the field can jump at the edge of a thing.
+        """
+        (u, v), (aa, ab, bb, ar, br, _) = np.moveaxis(self.field, 2, 0), self.moments * blocks
+        damping = 1e-6 * tension  # where nothing is known, the field stays
+        aa, bb = aa + damping, bb + damping
+        field, system = (
+            np.pad(self.field.astype(float), [(1, 1), (1, 1), (0, 0)]),
+            np.zeros((len(u) + 2, u.shape[1] + 2, 7)),
+        )
+        inner, nodes = field[1:-1, 1:-1], system[1:-1, 1:-1]
+        nodes[..., :5] = np.stack([aa, ab, bb, ar + aa * u + ab * v, br + ab * u + bb * v], axis=-1)
+        for _ in range(CYCLES):
+            for axis, ties in enumerate((nodes[:-1, :, 5], nodes[:, :-1, 6])):
+                squares = np.square(np.diff(inner, axis=axis))
+                ties[...] = tension / (1 + (squares[..., 0] + squares[..., 1]) / step**2) ** EDGE_POWER
+            _cycle(system, field)
+        return inner.astype(np.float32)
+
+    def halves(self) -> np.ndarray:
+        """A checkerboard of the blocks: the half to fit to, if the other is to judge the fit."""
+        return np.indices(self.moments.shape[1:]).sum(axis=0) % 2 == 0
+
+
+EDGE_POWER = 0.5
+
+
+def _cycle(system: np.ndarray, field: np.ndarray) -> None:
+    """A multigrid V-cycle, in place."""
+    rows, columns = np.array(field.shape[:2]) - 2
+    relax(system, field)
+    if rows * columns > 1:
+        coarse = np.zeros(((rows + 5) // 2, (columns + 5) // 2, 7))
+        coarsen(system, field, coarse)
+        correction = np.zeros((*coarse.shape[:2], 2))
+        _cycle(coarse, correction)
+        field[1:-1, 1:-1] += correction[1:].repeat(2, axis=0)[:rows, 1:].repeat(2, axis=1)[:, :columns]
+        relax(system, field)
