@@ -71,7 +71,7 @@ def with_residual_noise(model: ForwardModel, patches: list[Patch]) -> ForwardMod
     for index, *parts in zip(model.used, *(patch.misses for patch in patches), strict=True):
         chosen = [
             np.array([part.level, part.residual**2, part.held, part.activity, part.deviation**2])[
-                :, part.usable & (part.trust > NOISE_TRUST)
+                :, part.usable & (part.trust > NOISE_TRUST * model.has_moving_scene)
             ]
             for part in parts
         ]

@@ -14,7 +14,7 @@ from .noise import coherence, false_detail, plausible, scaled, typical_variance,
 from .validation import held_out_misfits, validation_patches, validation_regions
 
 SHAKE_FAILED = "the estimated shake does not predict held-out samples, so the frames are merged without deblurring"
-WHITE_SMOOTHING = 0.65  # the prior's weight for white noise
+WHITE_SMOOTHING = 0.75  # the prior's weight for white noise
 MOSAIC_SMOOTHING = 1.6  # two colours in three are missing, and noise passes for them
 MOST_COHERENCE = 3.0
 SMOOTH_POWER, CO_ROOM, FALSE_SMOOTHING, MOST_SMOOTHING, ALIASING_MARGIN = 0.5, 1.5, 100.0, 4.0, 4.0
@@ -52,12 +52,12 @@ def calibrated(
     model = replace(
         model,
         coherence=min(coherence(model, patches), max(1, CO_ROOM * np.median(list(room.values())))),
-        aliasing=min(ALIASING_MARGIN * false, 1.0) * (model.scale == 1),
+        aliasing=min(max(ALIASING_MARGIN * false, 0.6 * (model.reach > 0 and len(model.used) > 1)), 1.0) * (model.scale == 1),
     )
     smoothing = (WHITE_SMOOTHING if model.cfa is None else MOSAIC_SMOOTHING) * min(
         model.coherence, MOST_COHERENCE
     ) ** SMOOTH_POWER
-    if model.scale > 1:
+    if model.scale > 1 and model.cfa is None:
         smoothing *= min(1 + FALSE_SMOOTHING * false, MOST_SMOOTHING)
     model = replace(model, smoothing=smoothing)
     if initial is not None and "noise" in fixed:

@@ -15,6 +15,7 @@ from ..solvers.blind.level import Freedom
 from . import shake
 from .defects import without_defects
 from .exposure import with_exposures
+from .focus import is_focus_bracket, with_sharpest_trusted
 from .levels import surveyed_response
 from .noise import with_rough_noise
 from .overlay import find_overlay
@@ -50,6 +51,8 @@ def fit_model(burst: Burst, request: Request, bar: Progress, share: float) -> Fo
         longest_shift=0 if "blur" in fixed else request.max_blur / 2,
         motion=None if "motion" in fixed else "translation" if request.motion == "translation" else "homography",
     )
+    if "blur" not in fixed and len(model.used) > 1 and is_focus_bracket(luminance, model):
+        return signed(with_sharpest_trusted(luminance, model), burst)
     model, freedom = shake.searched(luminance, model, freedom, bar.stage("finding the shake", 0.35 * share))
 
     advance = bar.stage("refining", 0.55 * share)

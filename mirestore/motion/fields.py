@@ -4,9 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..model.frame import CoarseMap, FrameModel
 from ..operators.filters import block_means
+from ..operators.warp import rescaling
 from ._multigrid import coarsen, relax
 
+FLOW_BLOCK = 4  # pixels of an overview between the nodes of its flow
 CYCLES = 3
 
 
@@ -67,6 +70,17 @@ class Misfit:
 
 
 EDGE_POWER = 0.5
+
+
+def coarse_map(values: np.ndarray, side: int) -> CoarseMap:
+    """A map over a frame, by the means of its square blocks."""
+    return CoarseMap(block_means(values, side) / block_means(np.ones_like(values), side), side)
+
+
+def flow_nodes(frame: FrameModel, size: tuple[int, int]) -> np.ndarray:
+    """A frame's flow at the middle of each block."""
+    shape = -(-size[0] // FLOW_BLOCK), -(-size[1] // FLOW_BLOCK)
+    return np.zeros((*shape, 2), np.float32) if frame.flow is None else frame.flow.on_grid(rescaling(FLOW_BLOCK), shape)
 
 
 def _cycle(system: np.ndarray, field: np.ndarray) -> None:

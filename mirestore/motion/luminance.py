@@ -42,6 +42,7 @@ class Luminance:
         self.size, cfa = self.burst.size, self.burst.cfa
         self.reduction = min(int(np.ceil(np.sqrt(np.prod(self.size) / OVERVIEW_PIXELS))), max(1, min(self.size) // 16))
         self.blur = np.ones((1, 1), np.float32) if cfa is None else _colour_merging_kernel(cfa)
+        self.samples_per_pixel = self.burst.channels if cfa is None else 4  # about so many are averaged in a pixel
         self.glare = None
         self._whole: list[tuple] = []
 

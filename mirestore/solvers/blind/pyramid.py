@@ -13,6 +13,7 @@ from .level import Freedom, Level, Stage
 
 COARSEST_SIDE = 40  # pixels across the picture at the first level, where a shake of a tenth of it is still small
 ZONE_NODE = 0.5
+LEAST_SPREAD = 0.0
 RATIO = 2**0.5
 SEARCH_BUDGET = 90_000  # latent pixels; the search only has to find the path, and the refinement measures it
 SEARCH_ITERATIONS = 8
@@ -36,7 +37,7 @@ def search(
     # The z‖h‖² term keeps kernels from shrinking to a point, but adds a blur common to all, which rings. The more
     # frames there are, the more they keep each other from it. The refinement does without the term.
     stage = Stage(
-        1, SEARCH_BUDGET, SEARCH_ITERATIONS, caution=SEARCH_CAUTION, spread=SPREAD / (1.3 + len(model.used) ** 2)
+        1, SEARCH_BUDGET, SEARCH_ITERATIONS, caution=SEARCH_CAUTION, spread=max(SPREAD / (1.3 + len(model.used) ** 2), LEAST_SPREAD)
     )
     coarsest = coarsest or np.sqrt(np.prod(model.size)) / (COARSEST_SIDE if freedom.longest_shift else FINEST_SIDE)
     return descend(

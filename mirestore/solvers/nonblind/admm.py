@@ -26,8 +26,8 @@ PENALTY = 0.02  # ρ in rich detail, relative to the data's weight at frequency 
 SHARP_PENALTY = 10.0  # so many times more if the frames pass every frequency: only weak ones need a low ρ to converge
 FLAT = 32.0  # ρ doubles where the squared gradient is down to this many noise variances
 FIRMEST = 60.0  # and grows to at most about this many times PENALTY
-STIFFNESS = 7e-4  # μ relative to ρ at scale 1; it grows with the cube of the scale
-ACTIVITY_BLUR = 2.0
+STIFFNESS = 1e-3  # μ relative to ρ at scale 1; it grows with the cube of the scale
+ACTIVITY_BLUR = 3.0
 # The prior is not convex. It starts too strong and relaxes, so that noise is never mistaken for detail.
 FIRST_STRENGTH = 12.0
 FIRST_STIFFNESS = 450.0

@@ -23,6 +23,7 @@ TRUST_GAIN = 1.0
 UNSETTLED = 1.0
 TRUST_POWER = 1.0
 MEMORY = 8.0
+ROOTED = 0
 UN_EXT, POW_EXT, ERODE, CLIP_TRUST = 0.0, 0.01, 0, 1.0
 REF_EXTENT = 3.0
 
@@ -98,7 +99,7 @@ class Trust:
 def low_misfit(errors: np.ndarray) -> np.ndarray:
     """The local energy in the low frequencies of (planes, h, w) errors, at half the resolution: 1 for unit white noise."""
     energy = sum(np.square(cv2.pyrDown(plane)) for plane in errors)
-    misfit = smooth(energy / np.float32(len(errors) * HALVED_NOISE), WINDOW)
+    misfit = smooth(energy / np.float32(len(errors) * HALVED_NOISE), WINDOW) if not ROOTED else 1.2 * smooth(np.sqrt(energy / np.float32(len(errors) * HALVED_NOISE)), WINDOW) ** 2
     return cv2.erode(misfit, np.ones((ERODE, ERODE))) if ERODE else misfit
 
 

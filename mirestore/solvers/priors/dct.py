@@ -9,9 +9,9 @@ from ..._runtime.compilation import compiled
 from ._shrinkage import PERIOD, SIDE, mix_channels, shrink_blocks
 
 TOE = 0.05  # of the scene's brightness; below it the root turns linear, so that noise in the black is not magnified
-CHROMA = 3.0  # differences between channels hold less detail than their mean, and are shrunk this much harder
+CHROMA = 2.0  # differences between channels hold less detail than their mean, and are shrunk this much harder
 GREY_BIAS = 0.1
-COARSEST_SHARE = 0.25  # shrinkage at the lowest frequency; it grows with frequency, as natural spectra fall
+COARSEST_SHARE = 0.18  # shrinkage at the lowest frequency; it grows with frequency, as natural spectra fall
 OCTAVES = 2  # a third gains nothing
 COARSE_NOISE = 0.1  # what is left of the variance at half the resolution
 # One block in this many is shrunk in a round. Denser gains under 0.05 dB, and only the last rounds need that many.

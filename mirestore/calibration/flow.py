@@ -1,0 +1,94 @@
+"""Flow, refined against a quick restoration from all frames, which sees through the aliasing that misleads a pair."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from .._runtime.threads import parallel_map
+from ..burst import Burst
+from ..model.forward import ForwardModel
+from ..model.frame import CoarseMap, FrameModel
+from ..motion.fields import FLOW_BLOCK, Misfit, coarse_map, flow_nodes
+from ..solvers.nonblind.admm import Solver
+from ..solvers.nonblind.data_term import DataTerm
+from . import rule
+
+TENSIONS = (10.0, 100.0, 1000.0)  # to choose from, in noise variances for a squared pixel between two nodes
+JUMP = 0.1  # pixels between two nodes, from which the flow may as well jump
+FIRST_ROUNDS, FLOW_STEPS = 3, 4  # of the restoration before any flow is fitted; and then of both in turn
+CLEAR_FLOW = 0.5  # pixels
+FLOW_OVERSHOOT, DECIDE_STEPS, FLOW_CLIP, JOINT_RELAX, ROUNDS_BETWEEN, FLOOR = 1.3, 2, 0.7, 6, 1, 0.2
+
+
+def refined_jointly(burst: Burst, model: ForwardModel, flow: str | None) -> ForwardModel:
+    """The model of a grey burst, with the agreement that the restoration finds.
+
+    `flow` is "flow" to give it to every frame, "chosen" to give it where it earns its place, or None to leave it be.
+    """
+    others = [index for index in model.used if index != model.reference]
+    solver = Solver(DataTerm(burst, model), JOINT_RELAX)
+    for _ in range(FIRST_ROUNDS):
+        solver.advance()
+    for step in range(FLOW_STEPS if flow else 0):
+        for _ in range(ROUNDS_BETWEEN * (step > 0)):
+            solver.advance()
+        misfits = [misfit for index, misfit in zip(model.used, _misfits(solver), strict=True) if index in others]
+        if step < DECIDE_STEPS:
+            tensions = parallel_map(lambda misfit: _tension(misfit, wanted=flow == "flow"), misfits)
+        flows = parallel_map(lambda pair: _stepped(*pair), zip(misfits, tensions, strict=True))
+        model = model.with_frames({index: replace(model.frames[index], flow=each) for index, each in zip(others, flows, strict=True)})
+        if not any(flows):
+            break
+        solver.switch_to(DataTerm(burst, model))
+    solver.update_trust()
+    return _with_agreement(model, dict(zip(model.used, solver.trust.maps, strict=True)))
+
+
+def _misfits(solver: Solver) -> list[Misfit]:
+    """For each frame, its misfit to the estimate as a function of its flow."""
+    linear, data = solver.linear, solver.linear.data
+    parts = data.imaging.views, data.imaging.slopes(linear.scene), *map(data.by_frame, (linear.residual, linear.weight))
+
+    def of(frame: FrameModel, slopes: np.ndarray, residual: np.ndarray, weights: np.ndarray) -> Misfit:
+        return Misfit.of(flow_nodes(frame, data.model.size), data.model.scale * slopes[:, 0], residual[0], weights[0], FLOW_BLOCK)
+
+    return parallel_map(lambda part: of(data.model.frames[part[0].frame], *part[1:]), zip(*parts, strict=True))
+
+
+def _tension(misfit: Misfit, wanted: bool) -> float:
+    """The tension of the flow that best predicts the blocks it was not fitted to; 0 if no flow earns its place."""
+    fitted = misfit.halves()
+
+    def judged(field: np.ndarray) -> np.ndarray:
+        return misfit(field)[~fitted] + FLOOR
+
+    rigid, fields = judged(0 * misfit.field), {tension: misfit.best(tension / 2, JUMP, fitted) for tension in TENSIONS}
+    tension = max(fields, key=lambda each: rule.gain(rigid, judged(fields[each])))
+    flowing, moving = judged(fields[tension]), np.linalg.norm(fields[tension][~fitted], axis=1) > CLEAR_FLOW
+    # A small thing in motion is judged where it is.
+    earned = rule.earns_its_place(rigid, flowing, "fl") or (moving.sum() > 8 and rule.earns_its_place(rigid[moving], flowing[moving], "flm"))
+    rule.LOG.append(("t", tension))
+    return tension if wanted or earned else 0.0
+
+
+def _stepped(misfit: Misfit, tension: float) -> CoarseMap | None:
+    """The flow after one Gauss-Newton step. x has taken up a part of the error, and slopes hold for under a pixel."""
+    if not tension:
+        return None
+    change = FLOW_OVERSHOOT * (misfit.best(tension, JUMP) - misfit.field)
+    return CoarseMap(misfit.field + change.clip(-FLOW_CLIP, FLOW_CLIP), FLOW_BLOCK)
+
+
+def _with_agreement(model: ForwardModel, trusts: dict[int, np.ndarray]) -> ForwardModel:
+    """A frame's agreement is its trust over the reference's."""
+    assert model.reference is not None
+    # Where nothing moves, a misfit that all frames have everywhere is the camera's, and no sign of disagreement.
+    usual = 1.0 if model.has_moving_scene else float(np.median([np.quantile(each[::4, ::4], 0.25) for each in trusts.values()]))
+    frames = {}
+    for index, trust in trusts.items():
+        rows, columns = model.frames[index].positions(np.eye(3), model.size, np.eye(3))
+        first = cv2.remap(trusts[model.reference], columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        agreement = None if index == model.reference else coarse_map(np.minimum(trust / (usual * first), 1), 2)
+        frames[index] = replace(model.frames[index], agreement=agreement)
+    return model.with_frames(frames)

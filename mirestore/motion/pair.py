@@ -1,0 +1,121 @@
+"""A frame beside the reference alone, before there is any estimate of the scene.
+
+Both are first blurred by the other's shake, so that they differ only where the scene, the light or the focus does.
+Lengths are in pixels of the overviews.
+"""
+
+import cv2
+import numpy as np
+
+from ..burst import Burst
+from ..model.parameters import Parameters
+from ..operators import Cells, FilterFlow, Shake, fft
+from ..operators.filters import dilated, slopes, smooth
+from ..operators.poses import CUBIC_REACH
+from ..operators.warp import project
+from .luminance import filled
+
+LOW_PASSED_NOISE = 1 / (4 * np.pi)  # what a Gaussian of one pixel leaves; aliasing falls under it too
+PAIR_WINDOW = 1.6  # over which mismatch is averaged
+SLIP = 0.15  # the misalignment that is left to the joint estimate; half as much again for each pixel of shake
+FLOW_PIXELS = 400_000  # frames are enlarged twice up to this size, since the patches of DIS are 8 pixels wide
+FLOW_GAIN, FLOW_WINDOW, FLOW_GROW, FINEST, ROOTED = 2.0, 4.0, 4, 0, 0
+
+
+class Pair:
+    """A grey frame and the reference, on the frame's grid and at the reference's exposure.
+
+    Attributes
+    ----------
+    ours, theirs : ndarray
+        The frame's light and the reference's.
+    known : ndarray
+        1 where both are.
+    variance : ndarray
+        Of the noise in their difference.
+    """
+
+    def __init__(self, burst: Burst, model: Parameters, index: int) -> None:
+        assert model.reference is not None
+        frame, first, self.brightness = model.frames[index], model.frames[model.reference], model.brightness
+        light, reference = (np.where(burst.valid[each], burst[each], np.float32(np.nan)) for each in (index, model.reference))
+        rows, columns = frame.positions(np.eye(3), model.size, np.eye(3))
+        aligned = cv2.remap(reference, columns, rows, cv2.INTER_CUBIC, borderValue=np.nan)
+        self.ours, ours_known = _as_if_shaken((light - frame.offset) / frame.gain, model, first.shake, frame.motion)
+        self.theirs, theirs_known = _as_if_shaken(aligned, model, frame.shake, frame.motion)
+        self.known = (~dilated(~(ours_known & theirs_known), 1)).astype(np.float32)
+
+        level = smooth(self.theirs, 3).clip(0) + 0.05 * model.brightness
+        self.variance = first.variance(level) + frame.variance(level)
+        self._unit = smooth(self.known, PAIR_WINDOW).clip(0.3) * self.variance * LOW_PASSED_NOISE
+        slip = SLIP * (1 + float(model.shake_extents[[index, model.reference]].mean()) / 2)
+        self._slipped = slip**2 * _steepness(self.ours, PAIR_WINDOW) / (self.variance * LOW_PASSED_NOISE)
+
+    def mismatch(self, ours: np.ndarray | None = None, theirs: np.ndarray | None = None) -> np.ndarray:
+        """The local energy of the difference at low frequencies: 1 for the noise that the model expects."""
+        difference = (self.ours if ours is None else ours) - (self.theirs if theirs is None else theirs)
+        if ROOTED:
+            return 1.3 * smooth(np.abs(smooth(difference * self.known, 1)), PAIR_WINDOW) ** 2 / self._unit
+        return smooth(smooth(difference * self.known, 1) ** 2, PAIR_WINDOW) / self._unit
+
+    def noise(self, mismatch: np.ndarray) -> float:
+        """The usual mismatch of the flattest parts, which no motion disturbs."""
+        known = self.known[::3, ::3] > 0
+        if not known.any():
+            return 1.0
+        mismatches, slipped = mismatch[::3, ::3][known], self._slipped[::3, ::3][known]
+        return max(float(np.median(mismatches[slipped <= np.quantile(slipped, 0.25)])), 1e-3)
+
+    def allowance(self, noise: float) -> np.ndarray:
+        """The mismatch to expect of a frame that agrees."""
+        return noise + self._slipped
+
+    def follow(self, mismatch: np.ndarray, allowance: np.ndarray) -> np.ndarray:
+        """Find dense flow from our pixels to theirs, and move theirs by it wherever it matches better than none."""
+        flow = _dense_flow(*(np.sqrt(light.clip(0) + self.brightness / 12) for light in (self.ours, self.theirs)))
+        gain = np.log((mismatch + allowance) / (self.mismatch(theirs=_displaced(self.theirs, flow)) + allowance))
+        better = smooth(gain * self.known, FLOW_WINDOW) > np.log(FLOW_GAIN) * smooth(self.known, FLOW_WINDOW)
+        # Flat parts of a moving thing match either way. They go with its edges, unless flow makes them worse.
+        flow *= (dilated(better, FLOW_GROW) & (gain > -WORSE))[..., None]
+        self.theirs = _displaced(self.theirs, flow)
+        return flow
+
+
+WORSE = 99.0
+
+
+def _steepness(light: np.ndarray, window: float) -> np.ndarray:
+    """The local mean of the squared slope at low frequencies."""
+    return smooth(np.square(slopes(smooth(light, 1))).mean(axis=0), window)
+
+
+def _as_if_shaken(light: np.ndarray, model: Parameters, shake: Shake, motion: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A frame's light after a shake, and where that draws on known pixels alone."""
+    planes = np.array([filled(light), np.isfinite(light)], np.float32)
+    if not shake.still:
+        turn = np.linalg.inv(motion[:2, :2])
+        radius = int(shake.reach(turn @ model.camera.jacobians(model.corners))) + 1 + CUBIC_REACH
+        cells = Cells(light.shape, radius, max(96, 3 * radius))  # a coarse filter flow will do
+        kernels = shake.kernels(model.camera, project(motion, cells.centres), 1, radius, turn)
+        margin = [(radius, radius)] * 2
+        padded = np.array([np.pad(planes[0], margin, "edge"), np.pad(planes[1], margin)])
+        planes = FilterFlow(cells, fft.kernel_spectra(kernels, cells.tile_shape))(padded)
+    return planes[0], planes[1] > 0.95
+
+
+def _dense_flow(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    zoom, (low, top) = 2 if 4 * ours.size <= FLOW_PIXELS else 1, np.quantile(theirs[::4, ::4], [0, 0.999]).tolist()
+    size, factor = (max(32, zoom * ours.shape[1]), max(32, zoom * ours.shape[0])), 250 / (top - low + 1e-9)
+    first, second = (
+        cv2.convertScaleAbs(cv2.resize(image - low, size, interpolation=cv2.INTER_CUBIC), alpha=factor)
+        for image in (ours, theirs)
+    )
+    solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    solver.setFinestScale(FINEST if zoom == 2 else 1)
+    flow = cv2.resize(solver.calc(first, second, np.empty(0)), ours.shape[::-1], interpolation=cv2.INTER_AREA)
+    return (flow[..., ::-1] * np.divide(ours.shape, size[::-1])).astype(np.float32)
+
+
+def _displaced(image: np.ndarray, flow: np.ndarray) -> np.ndarray:
+    rows, columns = np.indices(image.shape, np.float32) + np.moveaxis(flow, 2, 0)
+    return cv2.remap(image, columns, rows, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
