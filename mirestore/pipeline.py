@@ -1,12 +1,14 @@
 """`fit` and `restore`: the stages in their order."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
 from ._input import options
-from ._runtime.progress import Progress, progress_bar
+from ._runtime.progress import progress_bar
 from ._runtime.threads import threads
 from .burst import Burst, Encoding
 from .calibration.stages import Request, fit_model
@@ -14,7 +16,11 @@ from .errors import InputError
 from .io import load
 from .model.forward import ForwardModel
 from .model.signature import check_signatures
-from .solvers.nonblind.tiles import reconstruct
+from .solvers import priors
+from .solvers.nonblind.tiles import Tile, reconstruct, reconstruct_by_rounds
+from .solvers.priors.base import Stabiliser
+
+Motion = Literal["translation", "homography", "flow"]
 
 BALANCED_PIXELS = 600_000  # the output size at which fitting and the non-blind step take about as long
 
@@ -30,20 +36,37 @@ def fit(
     encoding: Encoding | None = None,
     max_blur: float | None = None,
     lens: np.ndarray | None = None,
+    motion: Motion | None = None,
+    initial: ForwardModel | None = None,
+    fixed: Iterable[str] | None = None,
     workers: int | None = None,
     progress: bool | None = None,
 ) -> ForwardModel:
     """The blind half of `restore`: estimate how the camera recorded each frame.
 
-    The arguments are those of `restore`, and `restore(images, model=fit(images))` is `restore(images)`.
+    `restore(images, model=fit(images))` is `restore(images)`, which describes the other arguments.
+
+    Parameters
+    ----------
+    initial : ForwardModel, optional
+        A model of frames like these to start from, in place of the first alignment. It sets the scale and the reference.
+    fixed : sequence of {"motion", "blur", "noise", "lens", "response"}, optional
+        The parts of `initial` that stay as they are.
 
     Returns
     -------
     ForwardModel
     """
     burst = load(images, cfa=cfa, valid=valid, levels=levels, encoding=encoding)
+    request = replace(_request(burst, scale, reference, max_blur, lens, motion), fixed=options.fixed(fixed, initial))
+    if initial is not None:
+        stated = {"encoding": encoding} if "response" in request.fixed else {}
+        burst = _matching(burst, initial, "initial", scale=scale, reference=reference, **stated)
+        if initial.reference not in initial.used:
+            raise InputError("the initial model leaves out its reference frame")
+        request = replace(request, scale=initial.scale, reference=initial.reference, initial=initial)
     with threads(options.workers(workers)), progress_bar(progress) as bar:
-        return _fit(burst, scale, reference, max_blur, lens, bar, 1.0)
+        return fit_model(burst, request, bar, 1.0)
 
 
 def restore(
@@ -58,7 +81,11 @@ def restore(
     encoding: Encoding | None = None,
     max_blur: float | None = None,
     lens: np.ndarray | None = None,
+    motion: Motion | None = None,
     smoothing: float | None = None,
+    prior: Literal["dct", "tv"] | priors.Denoiser | None = None,
+    iterations: int | None = None,
+    callback: Callable[[np.ndarray], object] | None = None,
     workers: int | None = None,
     progress: bool | None = None,
 ) -> np.ndarray:
@@ -87,8 +114,17 @@ def restore(
         The longest shake in input pixels; 0 for none.
     lens : 2-D array, optional
         A known lens kernel in output pixels, such as another model's.
+    motion : {"translation", "homography", "flow"}, optional
+        The kind of motion between frames.
     smoothing : float, optional
         A factor on the weight of the prior.
+    prior : {"dct", "tv"} or callable, optional
+        By default "dct". A callable is `denoise(image, sigma) -> image`, on a tile with its channels last, about 0..1
+        and perceptually encoded. Several threads may call it at once, unless `workers` is 1.
+    iterations : int, optional
+        Rounds of the non-blind step; by default until each tile has converged.
+    callback : callable, optional
+        Is given the whole image after each round. All tiles are then held in memory at once.
     workers : int, optional
         Threads; by default one for each core. The result does not depend on it.
     progress : bool, optional
@@ -105,43 +141,76 @@ def restore(
         If a frame or an option cannot be used.
     """
     burst = load(images, cfa=cfa, valid=valid, levels=levels, encoding=encoding)
-    factor, share = options.smoothing(smoothing), 0.0
+    factor, rounds, share = options.smoothing(smoothing), options.iterations(iterations), 0.0
+    if not (prior is None or callable(prior) or (isinstance(prior, str) and prior in priors.BUILT_IN)):
+        raise InputError(f'prior must be "dct", "tv" or a function of an image and sigma, not {prior!r}')
+    if not (callback is None or callable(callback)):
+        raise InputError(f"callback must be a function of the image, not {callback!r}")
     with threads(options.workers(workers)), progress_bar(progress) as bar:
         if model is None:
             share = 1 / (1 + np.sqrt(np.prod(burst.size) * options.scale(scale) ** 2 / BALANCED_PIXELS))
-            model = _fit(burst, scale, reference, max_blur, lens, bar, share)
+            model = fit_model(burst, _request(burst, scale, reference, max_blur, lens, motion), bar, share)
         else:
-            burst = _matching(burst, model, scale=scale, reference=reference, encoding=encoding, max_blur=max_blur)
+            for name, value in (("max_blur", max_blur), ("motion", motion)):
+                if value is not None:
+                    raise InputError(f"{name} belongs to the fit, and cannot change a given model")
+            burst = _matching(burst, model, "model", scale=scale, reference=reference, encoding=encoding)
             model = model if (kernel := options.lens(lens)) is None else replace(model, lens=kernel)
-        image = reconstruct(
-            burst, replace(model, smoothing=model.smoothing * factor), bar.stage("restoring", 1 - share)
-        )
+        model, advance = replace(model, smoothing=model.smoothing * factor), bar.stage("restoring", 1 - share)
+        make_prior = partial(priors.Plugged, prior, Stabiliser(model.brightness)) if callable(prior) else priors.BUILT_IN[prior or "dct"]
+        if callback is None:
+            return _shaped(reconstruct(burst, model, advance, make_prior, rounds), burst)
+        for image in reconstruct_by_rounds(burst, model, make_prior, rounds):
+            callback(_shaped(image, burst).copy())
+        return _shaped(image, burst)
+
+
+def uncertainty(images: Any, model: ForwardModel | None = None, **settings: Any) -> np.ndarray:
+    """The standard deviation of `restore`'s result, in its shape and units.
+
+    It is larger in fine detail, and where few frames are trusted. It takes the model for true, so it leaves out the
+    error of a wrong shake or lens.
+
+    Parameters
+    ----------
+    images, model
+        As for `restore`.
+    **settings
+        Those of `fit`. With a model, only `cfa`, `valid`, `levels`, `workers` and `progress`.
+    """
+    running = {name: settings.pop(name, None) for name in ("workers", "progress")}
+    burst = load(images, **{name: settings.pop(name, None) for name in ("cfa", "valid", "levels")})
+    if model is None:
+        model = fit(burst, **settings, **running)
+    elif settings:
+        raise InputError(f"{next(iter(settings))} belongs to the fit, and cannot change a given model")
+    burst = _matching(burst, model, "model")
+    with threads(options.workers(running["workers"])), progress_bar(running["progress"]) as bar:
+        return _shaped(reconstruct(burst, model, bar.stage("restoring", 1), wanted=Tile.deviation), burst)
+
+
+def _request(burst: Burst, scale: Any, reference: Any, max_blur: Any, lens: Any, motion: Any) -> Request:
+    options.frame_size(burst)
+    checked = options.scale(scale), options.reference(reference, burst), options.max_blur(max_blur), options.lens(lens)
+    return Request(*checked, options.motion(motion))
+
+
+def _shaped(image: np.ndarray, burst: Burst) -> np.ndarray:
     return image[..., 0] if burst.cfa is None and burst[0].ndim == 2 else image
 
 
-def _fit(
-    burst: Burst, scale: Any, reference: Any, max_blur: Any, lens: Any, bar: Progress, share: float
-) -> ForwardModel:
-    options.frame_size(burst)
-    request = Request(
-        options.scale(scale), options.reference(reference, burst), options.max_blur(max_blur), options.lens(lens)
-    )
-    return fit_model(burst, request, bar, share)
-
-
-def _matching(burst: Burst, model: ForwardModel, **given: Any) -> Burst:
+def _matching(burst: Burst, model: ForwardModel, role: str, **given: Any) -> Burst:
     """The burst as the model reads it, once the frames and the options are known to agree with the model."""
     if not isinstance(model, ForwardModel):
-        raise InputError(f"model must be a ForwardModel, not {type(model).__name__}")
+        raise InputError(f"{role} must be a ForwardModel, not {type(model).__name__}")
     if burst.cfa is None and model.cfa is not None and burst[0].ndim == 2:
         burst = replace(burst, cfa=model.cfa)
     model.check(burst)
-    check_signatures(model, burst)
     if not model.used:
         raise InputError("the model leaves out every frame")
-    if given.pop("max_blur") is not None:
-        raise InputError("max_blur belongs to the fit, and cannot change a given model")
     for name, value in given.items():
         if value is not None and value != "best" and value != getattr(model, name):
             raise InputError(f"{name} is {value!r}, but the model was fitted with {getattr(model, name)!r}")
+    if role == "model":  # an initial one may be of other frames, as of the last window of a clip
+        check_signatures(model, burst)
     return burst

@@ -1,5 +1,6 @@
 """Checks of the options of `fit` and `restore`, made before any long work."""
 
+from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any
 
@@ -9,6 +10,8 @@ from ..burst import Burst
 from ..errors import InputError
 
 SCALES = range(1, 5)
+MOTIONS = ("translation", "homography", "flow")
+PARTS = ("motion", "blur", "noise", "lens", "response")
 SMALLEST_SIDE = 16
 
 
@@ -64,6 +67,27 @@ def lens(value: Any) -> np.ndarray | None:
     if not (np.isfinite(kernel).all() and kernel.min() >= 0 and kernel.sum() > 0):
         raise InputError("lens must be finite, non-negative and not all zero")
     return kernel / kernel.sum()
+
+
+def iterations(value: Any) -> int | None:
+    if value is not None and not (_is(value, Integral) and value >= 1):
+        raise InputError(f"iterations must be a count of 1 or more, not {value!r}")
+    return None if value is None else int(value)
+
+
+def motion(value: Any) -> str | None:
+    if value is not None and not (isinstance(value, str) and value in MOTIONS):
+        raise InputError(f"motion must be one of {', '.join(map(repr, MOTIONS))}, not {value!r}")
+    return value
+
+
+def fixed(value: Any, initial: Any) -> frozenset[str]:
+    names = [] if value is None else list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    if not all(isinstance(name, str) and name in PARTS for name in names):
+        raise InputError(f"fixed must list some of {', '.join(map(repr, PARTS))}, not {value!r}")
+    if names and initial is None:
+        raise InputError("fixed needs an initial model, whose parts it holds")
+    return frozenset(names)
 
 
 def _is(value: Any, kind: type) -> bool:

@@ -14,7 +14,7 @@ from ..solvers.nonblind.admm import Solver
 from ..solvers.nonblind.data_term import DataTerm
 from . import rule
 
-TENSIONS = (10.0, 100.0, 1000.0)  # to choose from, in noise variances for a squared pixel between two nodes
+TENSIONS = (4.0, 30.0, 300.0)  # to choose from, in noise variances for a squared pixel between two nodes
 JUMP = 0.1  # pixels between two nodes, from which the flow may as well jump
 FIRST_ROUNDS, FLOW_STEPS = 3, 4  # of the restoration before any flow is fitted; and then of both in turn
 CLEAR_FLOW = 0.5  # pixels
@@ -27,7 +27,7 @@ def refined_jointly(burst: Burst, model: ForwardModel, flow: str | None) -> Forw
     `flow` is "flow" to give it to every frame, "chosen" to give it where it earns its place, or None to leave it be.
     """
     others = [index for index in model.used if index != model.reference]
-    solver = Solver(DataTerm(burst, model), JOINT_RELAX)
+    solver = Solver(DataTerm(burst, model), relaxing_rounds=JOINT_RELAX)
     for _ in range(FIRST_ROUNDS):
         solver.advance()
     for step in range(FLOW_STEPS if flow else 0):

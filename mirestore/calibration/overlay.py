@@ -15,7 +15,7 @@ from ..motion.registration import resample
 from ..operators.filters import dilated
 from ..operators.warp import project, rescaling
 
-STEADY, CONTRAST = 0.1, 0.3  # in the root of light over brightness: the most that such a pixel varies; its least edge
+STEADY, CONTRAST = 0.07, 0.3  # in the root of light over brightness: the most that such a pixel varies; its least edge
 FEWEST_EDGE_PIXELS = 24  # fewer coincide by chance
 
 
@@ -25,7 +25,7 @@ def find_overlay(luminance: Luminance, model: ForwardModel) -> CoarseMap | None:
     to_frame, square = rescaling(luminance.reduction), np.ones((3, 3), np.uint8)
     motions = [np.linalg.inv(to_frame) @ model.frames[index].motion @ to_frame for index in model.used]
     middle = np.array(luminance.overviews[0].shape) / 2
-    travel = int(max(np.abs(project(motion, middle) - middle).max() for motion in motions))
+    travel = int(np.ceil(max(np.abs(project(motion, middle) - middle).max() for motion in motions)))
     if travel < 2:
         return None
 
@@ -38,14 +38,16 @@ def find_overlay(luminance: Luminance, model: ForwardModel) -> CoarseMap | None:
         values = root(index)
         lowest, highest = np.minimum(lowest, values), np.maximum(highest, values)
         edge = np.minimum(edge, np.maximum(cv2.dilate(values, square) - values, values - cv2.erode(values, square)))
-        foretold += np.abs(resample(first, motion) - first) > CONTRAST
-    steady = highest - lowest < STEADY
-    suspects = steady & (foretold > 0)
-    sure = suspects & (edge > CONTRAST) & (foretold >= (len(model.used) - 1) / 3)
-    pieces = ndimage.label(dilated(suspects & dilated(sure, travel), 2))[0]
-    found = (np.bincount(pieces[sure], minlength=pieces.max() + 1) >= FEWEST_EDGE_PIXELS)[pieces] & suspects
-    if not found.any():
+        foretold = np.fmax(foretold, np.abs(resample(first, motion) - first))
+    varied = highest - lowest
+    steady = varied < STEADY
+    suspects = steady & (foretold > STEADY + 2 * varied)
+    sure = suspects & (edge > CONTRAST)
+    pieces = ndimage.label(dilated(sure, 3))[0]
+    sure &= (np.bincount(pieces[sure], minlength=pieces.max() + 1) >= FEWEST_EDGE_PIXELS)[pieces]
+    if not sure.any():
         return None
     # The inside of a thing that is wider than the motion looks like scene, but is as steady as its rim.
-    inside = ndimage.binary_dilation(found, iterations=2 * travel + 8, mask=steady)
-    return CoarseMap(dilated(inside, 1).astype(np.float32), luminance.reduction)
+    seeds = suspects & dilated(sure, 4 * travel)
+    found = ndimage.binary_dilation(seeds, iterations=2 * travel + 8, mask=steady)
+    return CoarseMap(dilated(found, 1).astype(np.float32), luminance.reduction)

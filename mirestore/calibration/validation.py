@@ -64,7 +64,7 @@ def validation_patches(burst: Burst, model: ForwardModel, regions: list[tuple[sl
             part[...] = (3 * rows + columns + 5 * turn) % HELD_EVERY == 0
         deviation = np.where(usable, data.precision, 1) ** -0.5
         data.precision[held] = 0
-        solver, margin = Solver(data, 5).run(VALIDATION_ROUNDS), data.imaging.margin
+        solver, margin = Solver(data).run(VALIDATION_ROUNDS), data.imaging.margin
         scene, residual = solver.result(), solver.linear.residual
         rest = map(data.by_frame, (deviation, usable, held))
         predicted = data.by_frame(data.light - residual)

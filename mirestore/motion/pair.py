@@ -19,7 +19,7 @@ LOW_PASSED_NOISE = 1 / (4 * np.pi)  # what a Gaussian of one pixel leaves; alias
 PAIR_WINDOW = 1.6  # over which mismatch is averaged
 SLIP = 0.15  # the misalignment that is left to the joint estimate; half as much again for each pixel of shake
 FLOW_PIXELS = 400_000  # frames are enlarged twice up to this size, since the patches of DIS are 8 pixels wide
-FLOW_GAIN, FLOW_WINDOW, FLOW_GROW, FINEST, ROOTED = 2.0, 4.0, 4, 0, 0
+FLOW_GAIN, FLOW_WINDOW, FLOW_GROW, FINEST, ROOTED = 2.0, 4.0, 4, 0, 1
 
 
 class Pair:

@@ -2,11 +2,13 @@
 
     minimise  ½ Σ_l ‖y_l − H_l x‖²_W  +  ½ ‖Δx‖²_μ  +  prior(x)
 
-by ADMM, with a shrinkage for the prior's proximal step. A round applies H and its adjoint once. The penalty ρ that
-ties the two halves is high where the scene is flat, and low in detail: as the prior's pull is limited by ρ, that one
-map lets the same settings serve clean and noisy frames. The small curvature term μ keeps the sampling grid, which is
-as sparse as any texture, out of frequencies that no frame sees.
+by ADMM, with a denoiser for the prior's proximal step. A round applies H and its adjoint once, and every other round
+estimates W anew. The penalty ρ that ties the two halves is high where the scene is flat, and low in detail: as the
+prior's pull is limited by ρ, that one map lets the same settings serve clean and noisy frames. The small curvature
+term μ keeps the sampling grid, which is as sparse as any texture, out of frequencies that no frame sees.
 """
+
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -15,31 +17,24 @@ from ..._runtime.compilation import compiled
 from ..._runtime.threads import stop_if_abandoned
 from ...motion.luminance import filled
 from ...operators.filters import slopes, smooth
-from ..priors.dct import DENSE, SPARSE, Lightness, denoise, opponent_colours
+from ..priors import DctShrinkage, Prior
+from ..priors.base import Stabiliser
 from .data_step import DataStep
 from .data_term import DataTerm
 from .trust import Trust
 
-# These were tuned together, on shaken, still and mosaic bursts at scales 1 to 4.
-PRIOR_WEIGHT = 2.6  # the shrinkage's noise variance times ρ
+# These were tuned together, on simulated and real bursts at scales 1 to 4. Halving or doubling one costs about 0.1 dB.
+PRIOR_WEIGHT = 2.6  # the denoiser's noise variance times ρ
 PENALTY = 0.02  # ρ in rich detail, relative to the data's weight at frequency 0
 SHARP_PENALTY = 10.0  # so many times more if the frames pass every frequency: only weak ones need a low ρ to converge
 FLAT = 32.0  # ρ doubles where the squared gradient is down to this many noise variances
-FIRMEST = 60.0  # and grows to at most about this many times PENALTY
-STIFFNESS = 1e-3  # μ relative to ρ at scale 1; it grows with the cube of the scale
-ACTIVITY_BLUR = 3.0
-# The prior is not convex. It starts too strong and relaxes, so that noise is never mistaken for detail.
-FIRST_STRENGTH = 12.0
-FIRST_STIFFNESS = 450.0
+MOST_PENALTY = 1.2  # and grows to about this
+CURVATURE_WEIGHT = 1e-3  # μ relative to ρ at scale 1; it grows with the cube of the scale
+# The prior is not convex. μ starts this many times too strong and relaxes, so that noise is never taken for detail.
+FIRST_CURVATURE = 450.0
+RELAXING_ROUNDS = 8
+CONVERGED = 0.01  # a fall in the cost, for each sample, that is as much as the denoiser's own jitter causes
 FIRST_PENALTY = 0.5
-RELAXING_ROUNDS = 9.0
-ROUNDS = 13
-TRUST_FIRST, TRUST_EVERY = 1, 2
-OVER = 1.0
-
-FIRST_BLUR = 0.7  # of the distance between samples of one colour
-LEAST_CERTAINTY = 0.1  # of the median, where no frame sees the scene
-STRETCH_LIMITS = (0.1, 3.0)  # on how far ρ follows a pixel's own lightness and not that of its surroundings
 
 
 class Solver:
@@ -52,102 +47,118 @@ class Solver:
     linear : DataStep
         The other half of the splitting, with the samples' residual.
     trust : Trust
+    kept : ndarray
+        At each pixel, the share of the frames' weight that is trusted.
     """
 
-    def __init__(self, data: DataTerm, relaxing_rounds: float | None = None) -> None:
+    def __init__(self, data: DataTerm, prior: Prior | None = None, relaxing_rounds: int | None = None) -> None:
         model = data.model
-        self.trust, self.turn, self._relaxing_rounds = Trust(data), 0, relaxing_rounds or RELAXING_ROUNDS
-        self._lightness, self._kept = Lightness(model.brightness), self.trust.kept()
-        weights = self.trust.weights()
+        self.prior, self.trust, self.stabiliser = prior or DctShrinkage(), Trust(data), Stabiliser(model.brightness)
+        self.kept, weights = self.trust.kept(), self.trust.weights()
         self.scene, density = _first_estimate(data, weights)
-        self._usual_stretch = self._lightness.stretch(self.scene)
-        certainty = density / self._usual_stretch / self._kept  # the weight of all data on a stabilised value
-        floor = LEAST_CERTAINTY * np.median(certainty[:, ::4, ::4]) + 1e-4 * certainty.max() + 1e-6
-        certainty = np.maximum(certainty, floor)
-        self._variance, self._density = float(model.smoothing) / certainty.mean(axis=0), certainty * self._usual_stretch
+        self._usual_stretch = self.stabiliser.stretch(self.scene)
+        # The weight of all data on a stabilised value. Where no frame sees the scene, a little has to be assumed.
+        certainty = density / self._usual_stretch / self.kept
+        certainty = np.maximum(certainty, np.median(certainty[:, ::4, ::4]) / 10 + 1e-4 * certainty.max() + 1e-6)
+        self._variance, self._density = 1 / certainty.mean(axis=0), certainty * self._usual_stretch
         # Light is never negative, but a black level can be set too high, and data with an offset have none.
         self._black = min(0.0, float(self.scene.min())) if model.response.black == 0 else -np.inf
 
-        self._stabilised = self._lightness.of(self.scene)
-        self._opponent = opponent_colours(self._stabilised)
-        self.linear = DataStep(data, self.scene, weights, self._density * self._kept)
-        passed = float(self.linear.spectrum.mean()) / model.scale**2
-        self._least_penalty = PENALTY * (1 + SHARP_PENALTY * passed**1.5)
-        self._dual, self._last_factor = memory.zeros(self.scene.shape), np.ones_like(self._variance)
+        self.linear = DataStep(data, self.scene, weights, self._density * self.kept)
+        self._least_penalty = PENALTY * (1 + SHARP_PENALTY * (float(self.linear.spectrum.mean()) / model.scale**2) ** 1.5)
+        self._stabilised, self._dual = self.stabiliser.of(self.scene), memory.zeros(self.scene.shape)
+        self._turn, self._relaxing_rounds, self._last_penalty = 0, relaxing_rounds or RELAXING_ROUNDS, self.kept
 
-    def run(self, rounds: int | None = None) -> "Solver":
-        rounds = rounds or ROUNDS
-        for turn in range(rounds):
-            self.advance(last=turn >= rounds - 2)
+    @property
+    def variance(self) -> np.ndarray:
+        """What the trusted samples leave in a stabilised value, at frequency 0."""
+        return self._variance / self.kept
+
+    def rounds(self, count: int | None = None) -> Iterator[None]:
+        """Run so many rounds, or else until the cost falls no further. Yields after each."""
+        if count is not None:
+            self._relaxing_rounds = max(1, min(self._relaxing_rounds, round(0.7 * count)))
+        falls: list[float] = []
+        while len(falls) != count:
+            falls.append(self.advance())
+            yield
+            stalled = len(falls) > self._relaxing_rounds + 3 and not falls[-1] < STALL * falls[-3]
+            if count is None and len(falls) > self._relaxing_rounds and (falls[-1] < CONVERGED or stalled):
+                return
+
+    def run(self, count: int | None = None) -> "Solver":
+        """Run all `rounds`."""
+        for _ in self.rounds(count):
+            pass
         return self
 
     def result(self) -> np.ndarray:
         """The scene, no darker than black. Within the rounds, that floor would spread a camera's sharpening halos."""
         return np.maximum(self.scene, self._black)
 
+    def advance(self) -> float:
+        """One round. Returns how far the data step lowered its cost, for each sample."""
+        stop_if_abandoned()
+        model, dual = self.linear.data.model, self._dual
+        if self._turn % 2 and len(model.used) > 1:
+            self.update_trust()
+        early, variance = max(0.0, 1 - self._turn / self._relaxing_rounds), model.smoothing * self.variance
+        penalty = self._penalty(variance, model.scale)
+        dual *= self._last_penalty / (penalty * self.kept)
+        self._last_penalty = penalty * self.kept
+
+        on_light = _on_light(penalty * FIRST_PENALTY**early, smooth(self.scene, 0.6), self._usual_stretch, self.stabiliser.toe)
+        curvature_weight = CURVATURE_WEIGHT * model.scale**3 * FIRST_CURVATURE**early
+        fall = self.linear.step_towards(np.subtract(self.scene, dual, out=self.scene), on_light, curvature_weight)
+        dual += self.linear.scene
+        self._stabilised = self.prior(self.stabiliser.of(dual), PRIOR_WEIGHT * variance / penalty, settling=not early)
+        self.scene = self.stabiliser.to_light(self._stabilised)
+        dual -= self.scene
+        self._turn += 1
+        return fall
+
+    def update_trust(self) -> None:
+        """Estimate W from the residual. Where few frames remain, the prior counts for more."""
+        self.trust.update(self.linear.residual)
+        self.kept = self.trust.kept()
+        self.linear.reweight(self.trust.weights(self.linear.weight), self._density * self.kept)
+
     def switch_to(self, data: DataTerm) -> None:
         """Go on under a corrected model of the same frames and region."""
-        maps, self.trust = self.trust.maps, Trust(data)
-        self.trust.maps = maps
+        self.trust = Trust(data)
         self.linear.restart(data)
         self.update_trust()
 
-    def update_trust(self) -> None:
-        self.trust.update(self.linear.residual, self.linear.last_effect)
-        self._kept = self.trust.kept()
-        self.linear.reweight(self.trust.weights(self.linear.weight), self._density * self._kept)
+    def _penalty(self, variance: np.ndarray, scale: int) -> np.ndarray:
+        """ρ relative to the data's weight: least in detail that stands far above the noise, more the flatter it is."""
+        grey = self._stabilised.mean(axis=0)
+        down, across = slopes(smooth(grey, scale / 4) if scale > 1 else grey)
+        activity = scale * smooth(down * down + across * across, 3 * scale**0.5) / (FLAT * variance)
+        return self._least_penalty * (1 + 1 / (activity + self._least_penalty / MOST_PENALTY))
 
-    def advance(self, last: bool = False) -> float:
-        """One round. Returns how far the data step lowered its cost, for each sample."""
-        stop_if_abandoned()
-        data, lightness, dual = self.linear.data, self._lightness, self._dual
-        if len(data) > 1 and self.turn >= TRUST_FIRST and (self.turn - TRUST_FIRST) % TRUST_EVERY == 0:
-            self.update_trust()
-        early, scale = max(0.0, 1 - self.turn / self._relaxing_rounds), data.model.scale
-        variance = self._variance / self._kept
-        factor = _penalty_factor(
-            self._stabilised.mean(axis=0), variance, scale, FIRMEST * PENALTY / self._least_penalty
-        )
-        dual *= self._last_factor / (factor * self._kept)
-        self._last_factor = factor * self._kept
-        penalty = memory.empty(self.scene.shape)
-        _relative_stretch(smooth(self.scene, 0.6), self._usual_stretch, lightness.toe, penalty)
-        penalty *= factor * (self._least_penalty * FIRST_PENALTY**early)
 
-        fall = self.linear.step_towards(self.scene - dual, penalty, STIFFNESS * scale**3 * FIRST_STIFFNESS**early)
-        dual += self.linear.scene if OVER == 1 else OVER * self.linear.scene + (1 - OVER) * self.scene
-        variance *= PRIOR_WEIGHT / self._least_penalty * FIRST_STRENGTH**early / factor
-        self._stabilised = denoise(lightness.of(dual), self._opponent, variance, self.turn, DENSE if last else SPARSE)
-        self.scene = lightness.to_light(self._stabilised)
-        dual -= self.scene
-        self.turn += 1
-        return fall
+STALL = 0.93
 
 
 @compiled
-def _relative_stretch(light: np.ndarray, usual_stretch: np.ndarray, toe: float, out: np.ndarray) -> None:
-    """`Lightness.stretch` over its usual value, within `STRETCH_LIMITS`."""
-    values, usual, ratios, zero = light.reshape(-1), usual_stretch.reshape(-1), out.reshape(-1), np.float32(0)
-    for i in range(len(values)):
-        ratio = np.float32(1) / ((max(values[i], zero) + np.float32(toe)) * usual[i])
-        ratios[i] = min(max(ratio, np.float32(STRETCH_LIMITS[0])), np.float32(STRETCH_LIMITS[1]))
-
-
-def _penalty_factor(grey: np.ndarray, noise: np.ndarray, scale: int, firmest: float) -> np.ndarray:
-    """The factor on ρ: 1 in detail that stands far above the noise, more the flatter the scene is."""
-    down, across = slopes(smooth(grey, scale / 4) if scale > 1 else grey)
-    activity = scale * smooth(down * down + across * across, ACTIVITY_BLUR * scale**0.5)
-    return 1 + 1 / (activity / (FLAT * noise) + 1 / firmest)
+def _on_light(penalty: np.ndarray, light: np.ndarray, usual_stretch: np.ndarray, toe: float) -> np.ndarray:
+    """ρ is a penalty on stabilised values, so on light it follows each pixel's own stretch, within limits."""
+    for channel, row in np.ndindex(light.shape[:2]):
+        values, usual, factors = light[channel, row], usual_stretch[channel, row], penalty[row]
+        for i in range(len(values)):
+            ratio = np.float32(1) / ((max(values[i], np.float32(0)) + np.float32(toe)) * usual[i])
+            values[i] = factors[i] * min(max(ratio, np.float32(0.1)), np.float32(3))
+    return light
 
 
 def _first_estimate(data: DataTerm, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The weighted mean of the back-projected frames, and the weight behind each of its pixels."""
-    imaging, model = data.imaging, data.model
-    sigma = FIRST_BLUR * model.scale * (1 if model.cfa is None else float(np.sqrt(model.cfa.size).clip(2, 3)))
+    model = data.model
+    sigma = 0.7 * model.scale * (1 if model.cfa is None else float(np.sqrt(model.cfa.size).clip(2, 3)))  # it closes gaps
     weight = memory.copy(weights)
     weight[data.clipped] *= 0.01  # it is darker than its scene, and gives way to any frame that is not
     total = smooth(data.backproject(np.multiply(weight, data.light, out=data.blank())), sigma)
-    for part, view in zip(data.by_frame(weight), imaging.views, strict=True):
+    for part, view in zip(data.by_frame(weight), data.imaging.views, strict=True):
         part *= view.sensor.exposure
     density = smooth(data.backproject(weight), sigma)
     seen = density > 1e-5 * density.mean(axis=(1, 2), keepdims=True)

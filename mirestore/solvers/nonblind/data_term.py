@@ -13,7 +13,6 @@ from ...operators.filters import smooth
 from .aliasing import finest_detail, may_alias
 
 LEVEL_BLUR = 3.0  # pixels over which light is averaged to set shot noise; rougher weights slow the solver
-DARKEST = 0.025  # of the scene's brightness: no sample counts as darker, since errors of the model reach there too
 
 
 class DataTerm:
@@ -104,10 +103,12 @@ def _read_samples(
     if (mask := burst.valid[view.frame]) is not None:
         valid &= mask[view.rows, view.columns]
     variance = np.multiply(local_level(light, view.sensor.colours), frame.shot, out=precision)
-    variance += frame.shot * DARKEST * model.brightness * frame.gain + frame.read
+    variance += frame.read
     if model.aliasing and may_alias(model, view.frame):
         variance += model.aliasing * (finest_detail(light, model.cfa) - variance).clip(0)
     np.divide(valid.astype(np.float32), variance, out=precision)
-    clipped &= valid
+    # Light above white shows only in darker frames, or as streaks. Without those, freedom there would be spent on dots.
+    darkest = frame.gain < 1.2 * model.gain[model.used].min()
+    clipped &= valid & (not (darkest and model.shake_extents[view.frame] < 1))
     if frame.offset:
         light -= frame.offset

@@ -51,7 +51,7 @@ def _suspects(data: DataTerm) -> list[tuple[slice, slice]]:
         imaging.views, data.by_frame(data.light), data.by_frame(data.clipped_mask()), strict=True
     ):
         lamps = lamp_pixels(light.mean(axis=0), clipped.max(axis=0), np.sqrt(np.prod(model.size)))
-        marks.append(np.broadcast_to(lamps / np.float32(view.sensor.gain), light.shape))
+        marks.append(np.repeat(lamps[None] / np.float32(view.sensor.gain), len(light), axis=0))
     if not any(mark.any() for mark in marks):
         return []
     share = smooth(imaging.adjoint(marks).sum(axis=0, keepdims=True) / len(marks[0]), model.scale / 2)[0]

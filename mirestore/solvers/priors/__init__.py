@@ -1,1 +1,10 @@
-"""Priors of the non-blind step, each a denoiser."""
+"""Priors of the non-blind step. Each is a denoiser, which stands for its proximal step."""
+
+from .base import Denoiser, Prior
+from .dct import DctShrinkage
+from .plugged import Plugged
+from .tv import TotalVariation
+
+BUILT_IN = {"dct": DctShrinkage, "tv": TotalVariation}
+
+__all__ = ["BUILT_IN", "DctShrinkage", "Denoiser", "Plugged", "Prior", "TotalVariation"]
