@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Literal
 
+import cv2
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
@@ -17,8 +18,9 @@ from .burst import Burst, as_burst
 from .errors import InputError
 from .io import load
 from .model.forward import ForwardModel
-from .model.imaging import Imaging
+from .model.recording import Recording
 from .model.response import channels_first, channels_last
+from .model.signature import check_signatures
 from .operators.warp import SPLINE_REACH
 
 Norm = Literal["l1", "l2"]
@@ -35,8 +37,8 @@ class HeldOutFrame:
     values : (channels or 1, h, w) float32 ndarray
         The samples y, in the frame's own encoding.
     clearance : (h, w) float32 ndarray
-        The radius of the widest lens through which a sample sees only scene inside the image, in output pixels.
-        It is negative where the sample is not valid.
+        The radius of the widest lens through which a sample sees only scene that the image shows, in output pixels:
+        none beyond its borders, or behind the overlay. It is negative where the sample is not valid.
     """
 
     values: np.ndarray
@@ -53,7 +55,9 @@ class HeldOutFrame:
             np.minimum(rows, size[0] - 1 - rows) - footprint[0],
             np.minimum(columns, size[1] - 1 - columns) - footprint[1],
         ).astype(np.float32)
-        for valid in (frame.validity(slice(0, model.size[0]), slice(0, model.size[1])), burst.valid[index]):
+        if model.overlay is not None:
+            np.minimum(clearance, _distance_from_overlay(model, rows, columns) - footprint.max(), out=clearance)
+        for valid in (model.validity(index), burst.valid[index]):
             if valid is not None:
                 clearance[~valid] = -1
         return cls(channels_first(burst.samples(index)), clearance)
@@ -84,7 +88,7 @@ class SelfSupervisedLoss:
     input_frames, held_out : tuple of int
         Where the frames of each part stand in `images`.
     scored : list of (h, w) bool ndarray
-        For each held-out frame, the samples that count: the valid ones that see no scene outside the image.
+        For each held-out frame, the samples that count: the valid ones that see only scene that the image shows.
 
     Raises
     ------
@@ -118,7 +122,7 @@ class SelfSupervisedLoss:
                 f"nothing to score in the held-out frames {list(self.held_out)}: "
                 "every sample is masked, or sees scene outside the image"
             )
-        self._imaging = Imaging(model, self.held_out)
+        self._recording = Recording(model, self.held_out)
 
     def __call__(self, image: np.ndarray) -> float:
         """The mean error of the scored samples, for an image in the space of `restore`'s result."""
@@ -146,11 +150,11 @@ class SelfSupervisedLoss:
         slope_out = self.model.response.slope(predictions) * np.array(self.scored)[:, None]
 
         def forward(change: np.ndarray) -> np.ndarray:
-            return slope_out * self._predict(channels_first(change.reshape(*light.shape[1:], -1)) / slope_in)
+            return slope_out * self._recording(channels_first(change.reshape(*light.shape[1:], -1)) / slope_in)
 
         def adjoint(samples: np.ndarray) -> np.ndarray:
-            by_light = self._imaging.adjoint(list(slope_out * samples.reshape(slope_out.shape)))
-            return channels_last(_fold_margin(by_light, self._imaging.margin) / slope_in, 3)
+            by_light = self._recording.adjoint(slope_out * samples.reshape(slope_out.shape))
+            return channels_last(by_light / slope_in, 3)
 
         return LinearOperator((predictions.size, light.size), forward, adjoint, dtype=light.dtype)
 
@@ -167,8 +171,8 @@ class SelfSupervisedLoss:
         return channels_first(image.astype(np.float64 if image.dtype == np.float64 else np.float32, copy=False))
 
     def _predict(self, light: np.ndarray) -> np.ndarray:
-        """H x for each held-out frame."""
-        return np.array(self._imaging(np.pad(light, [(0, 0), *[(self._imaging.margin,) * 2] * 2], "edge")))
+        """The light of each held-out frame."""
+        return self._recording(light) + self._recording.offsets
 
     def _residuals(self, predictions: np.ndarray) -> np.ndarray:
         """v ⊙ (H x − y) in the frames' encoding. A clipped sample is met by any light at least as bright."""
@@ -192,6 +196,7 @@ def frames_of(model: ForwardModel, images: Any, **reading: Any) -> Burst:
     if burst.cfa is None and model.cfa is not None and burst[0].ndim == 2:
         burst = as_burst(burst, cfa=model.cfa)
     model.check(burst)
+    check_signatures(model, burst)
     return burst
 
 
@@ -240,9 +245,9 @@ def _checked(held_out: Iterable[int], model: ForwardModel) -> list[int]:
     return held
 
 
-def _fold_margin(padded: np.ndarray, margin: int) -> np.ndarray:
-    """The adjoint of repeating the edge pixels over a margin."""
-    for axis in (1, 2):
-        starts = np.r_[0, margin + 1 : padded.shape[axis] - margin]
-        padded = np.add.reduceat(padded, starts, axis)
-    return padded
+def _distance_from_overlay(model: ForwardModel, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """At least how far some output positions are from where the image shows the overlay, in output pixels."""
+    clear = ~model.covered(slice(0, model.size[0]), slice(0, model.size[1]))
+    steps = cv2.distanceTransform(clear.astype(np.uint8), cv2.DIST_C, 3).clip(max=max(model.size))
+    pixels = ((np.array([rows, columns]) + 0.5) // model.scale).astype(int)
+    return model.scale * (steps.take(np.ravel_multi_index(tuple(pixels), model.size, "clip")) - 1)

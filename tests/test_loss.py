@@ -4,13 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from forward_models import FRAMES, KINDS, SIZE, busy_model, record, texture
+from forward_models import FRAMES, KINDS, SIZE, UNIFORM, busy_model, covered, record, texture
 from scipy import ndimage
 from skimage import data
 
 from mirestore import InputError, SelfSupervisedLoss, fit, simulate
+from mirestore.burst import as_burst
 from mirestore.evaluation.handheld import gaussian_lens
 from mirestore.model.response import Response
+from mirestore.model.signature import signed
 
 
 @pytest.fixture(scope="module")
@@ -55,6 +57,52 @@ def test_value_is_the_mean_error_of_the_scored_samples_in_the_frames_encoding(no
     errors = [(model.predict(image, index) - frames[index])[v] for index, v in zip([1, 3], loss.scored, strict=True)]
     assert loss(image) == pytest.approx(np.mean(np.abs(np.concatenate(errors)) ** power), rel=1e-3)
     assert loss.gradient(image).dtype == np.float32
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_scene_explains_its_own_frames(kind):
+    model = busy_model(**KINDS[kind] | UNIFORM)
+    assert SelfSupervisedLoss(model, record(model, texture(model)), [1, 2, 3, 4])(texture(model)) < 1e-4
+
+
+@pytest.mark.parametrize("kind", ["flicker", "flickering mosaic"])
+def test_balance_shading_and_offset_act_on_each_sample(kind):
+    model = busy_model(**KINDS[kind])
+    frame, scene = model.frames[2], texture(model)
+    even = model.with_frames({2: replace(frame, balance=None, shading=None, offset=0)}).predict(scene, 2)
+    shading = ndimage.zoom(frame.shading.values, 8, order=1, mode="nearest", grid_mode=True)[: SIZE[0]]
+    gains = (
+        shading[..., None] * frame.balance
+        if model.cfa is None
+        else shading * np.tile(frame.balance[model.cfa], (13, 16))
+    )
+    np.testing.assert_allclose(model.predict(scene, 2), gains * even + frame.offset, atol=1e-4)
+
+
+def test_each_zone_is_blurred_by_its_own_shake():
+    model = busy_model(zones=np.array([[-3.0, 0], [3, 0]]), **UNIFORM)
+    frame, scene = replace(model.frames[0], motion=np.eye(3)), texture(model)
+    zoned = model.with_frames({0: frame}).predict(scene, 0)
+    for zone, own, other in ((-3, 0), np.s_[:5], np.s_[-5:]), ((3, 0), np.s_[-5:], np.s_[:5]):
+        plain = model.with_frames({0: replace(frame, shake=frame.shake.at(zone))}).predict(scene, 0)
+        assert np.abs(zoned - plain)[own].max() < 0.001 < 0.05 < np.abs(zoned - plain)[other].max()
+
+
+def test_neither_the_overlay_nor_the_scene_behind_it_is_scored():
+    model = busy_model(**KINDS["overlay"])
+    scene = texture(model)
+    loss = SelfSupervisedLoss(model, record(model, scene), [1, 2, 3, 4])
+    captioned = np.where(np.kron(covered(model), np.ones((2, 2))), 1, scene)
+    assert np.abs(loss.residuals(captioned)).max() < 1e-3
+    plain = SelfSupervisedLoss(busy_model(), record(model, scene), [1, 2, 3, 4])
+    assert np.array_equal(np.array(loss.scored)[:, :, :10], np.array(plain.scored)[:, :, :10])
+
+
+def test_the_model_of_another_burst_is_refused(model, frames):
+    model = signed(model, as_burst(frames))
+    assert SelfSupervisedLoss(model, frames)(texture(model)) < 1e-4
+    with pytest.raises(InputError, match="is not the frame that the model was fitted to"):
+        SelfSupervisedLoss(model, record(model, texture(model, seed=1)))
 
 
 @pytest.mark.parametrize("cfa", [None, "RGGB"])

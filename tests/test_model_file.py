@@ -1,7 +1,7 @@
 """Saved models: they restore the same image, and files that cannot be used are refused."""
 
 import zipfile
-from dataclasses import replace
+from dataclasses import fields, is_dataclass, replace
 
 import numpy as np
 import pytest
@@ -9,12 +9,34 @@ from forward_models import KINDS, SIZE, busy_model, record, texture
 from skimage import data
 
 from mirestore import ForwardModel, InputError, fit, restore, simulate
+from mirestore.burst import as_burst
 from mirestore.model import file as model_file
+from mirestore.model.parameters import Iteration
+from mirestore.model.signature import check_signatures, signed
+
+
+def full_model():
+    """No field has its default."""
+    numbers = {"brightness": 0.3, "smoothing": 2, "aliasing": 0.1, "coherence": 1.5, "history": (Iteration(2, 1, 0.5),)}
+    parts = KINDS["flickering mosaic"] | KINDS["zones"] | KINDS["overlay"] | KINDS["curve"]
+    model = busy_model(**parts, **numbers)
+    return signed(model, as_burst(record(model, texture(model)), cfa=model.cfa))
+
+
+def assert_same(ours, theirs):
+    if is_dataclass(ours):
+        for field in fields(ours):
+            assert_same(getattr(ours, field.name), getattr(theirs, field.name))
+    elif isinstance(ours, tuple):
+        for pair in zip(ours, theirs, strict=True):
+            assert_same(*pair)
+    else:
+        np.testing.assert_array_equal(ours, theirs)
 
 
 @pytest.fixture
 def saved(tmp_path):
-    busy_model().save(tmp_path / "model.npz")
+    full_model().save(tmp_path / "model.npz")
     return tmp_path / "model.npz"
 
 
@@ -45,6 +67,25 @@ def test_flow_masks_and_dropped_frames_survive(kind, tmp_path):
     assert np.array_equal(record(loaded, texture(model)), record(model, texture(model)))
     assert np.array_equal(loaded.valid, model.valid)
     assert (loaded.used, loaded.reference, loaded.response) == ([0, 1], None, model.response)
+
+
+def test_every_field_survives(saved):
+    assert_same(ForwardModel.load(saved), full_model())
+    part = full_model().window(slice(3, None), slice(1, 30)).select([4, 0])
+    part.save(saved)
+    assert_same(ForwardModel.load(saved), part)
+
+
+def test_a_window_of_some_frames_describes_that_part_of_the_burst():
+    model, rows, columns = full_model(), slice(3, 25), slice(5, 31)
+    frames, part = record(model, texture(model))[[4, 0], rows, columns], model.window(rows, columns).select([4, 0])
+    assert np.array_equal(part.valid, np.array(model.valid)[[4, 0], rows, columns])
+    np.testing.assert_allclose(part.kernel(0, at=(10, 20)), model.kernel(4, at=(16, 30)), atol=1e-9)
+    # Near the borders the window lacks scene, and between zones its cells lie elsewhere.
+    assert np.abs(record(part, texture(model)[6:50, 10:62]) - frames)[:, 5:-5, 5:-5].mean() < 0.005
+    check_signatures(part, as_burst(frames, cfa=part.cfa))
+    with pytest.raises(InputError, match="is not the frame"):
+        check_signatures(part, as_burst(frames[::-1], cfa=part.cfa))
 
 
 @pytest.mark.parametrize("share", [0, 0.5, 0.99])
@@ -87,12 +128,29 @@ def test_an_archive_with_wrong_entries_is_refused(saved, changes):
         ("1/motion", np.zeros((3, 3))),
         ("1/gain", 0.0),
         ("1/read", -1.0),
-        ("1/weights", [1.0, 1.0, -1.0, 0.0]),
-        ("1/poses", np.full((4, 3), 1e9)),
+        ("1/weights", [1.0, 1.0, -1.0] + [0.0] * 9),
+        ("1/poses", np.full((12, 3), 1e9)),
         ("1/flow", np.zeros((4, 4, 3), np.float32)),
         ("1/flow_grid", (0.0, 0.0, 0.0)),
         ("1/agreement", np.full((7, 8), np.nan, np.float32)),
         ("1/usable", np.zeros((3, 3), np.uint8)),
+        ("1/agreement", np.full((7, 8), 2, np.float32)),
+        ("coherence", 0.0),
+        ("overlay", np.ones((3, 3, 2), np.float32)),
+        ("curve", (0, 0.6, 0.4, 1)),
+        ("curve", (0, 0.5, 0.5, 1)),
+        ("curve", (0.2, 0.5, 1)),
+        ("curve", (1.0,)),
+        ("1/balance", (1.0, 1.0)),
+        ("1/balance", (1.0, 0.0, 1.0)),
+        ("1/shading", np.full((4, 4), -1, np.float32)),
+        ("1/offset", np.inf),
+        ("1/places", np.zeros((11, 2))),
+        ("1/places", np.repeat([[-9.0, 0], [0, 0], [9, 5]], 4, axis=0)),
+        ("1/weights", np.repeat([0.125, 0, 0.125], 4)),
+        ("1/signature", [[26, 0, 0.5]]),
+        ("1/signature", [[0, -1, 0.5]]),
+        ("1/signature", [[0, 0]]),
     ],
 )
 def test_impossible_values_are_refused(saved, name, value):
@@ -109,12 +167,20 @@ def test_an_entry_that_claims_terabytes_is_refused(saved):
         ForwardModel.load(saved)
 
 
-def test_version_1_opens_without_aliasing(saved):
-    whole = ForwardModel.load(saved)
-    rewrite(saved, mirestore_format=1, aliasing=None)
-    old = ForwardModel.load(saved)
-    assert old.aliasing == 0
-    assert np.array_equal(record(old, texture(whole)), record(whole, texture(whole)))
+@pytest.mark.parametrize("version", [1, 2])
+def test_older_versions_open_whole(version, tmp_path):
+    model = busy_model(**KINDS["mosaic"], brightness=0.3, smoothing=2, aliasing=0.1 * (version > 1))
+    model = model.with_frames({3: replace(model.frames[3], usable=np.packbits(np.tri(*SIZE, dtype=bool), axis=1))})
+    model.save(path := tmp_path / "model.npz")
+    shared = (
+        "frames size channels scale reference cfa lens brightness smoothing encoding range centre focal_length history"
+    )
+    own = "gain shot read noise used motion usable poses weights flow flow_grid agreement agreement_grid"
+    known = {*shared.split(), *own.split(), *["aliasing"] * (version > 1)}
+    with np.load(path) as archive:
+        entries = {name: archive[name] for name in archive if name.rpartition("/")[2] in known}
+    np.savez(path, mirestore_format=version, **entries)
+    assert_same(ForwardModel.load(path), model)
 
 
 def test_a_newer_version_is_refused(saved):

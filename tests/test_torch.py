@@ -17,7 +17,7 @@ from mirestore.burst import as_burst
 from mirestore.evaluation.handheld import gaussian_lens
 from mirestore.evaluation.metrics import psnr, without_border
 from mirestore.evaluation.simulation import simulate_with_model
-from mirestore.model.response import channels_first
+from mirestore.model.response import Response, channels_first
 from mirestore.operators.warp import rescaling
 
 torch = pytest.importorskip("torch")
@@ -67,12 +67,13 @@ def test_value_and_gradient_agree_with_numpy(kind, norm):
 def test_a_batch_of_unlike_models_scores_as_its_members_do():
     models = [busy_model(1, roll=0.06), replace(busy_model(2, **KINDS["still"]), lens=np.ones((1, 1)))]
     models.append(busy_model(3, shake=1, response=KINDS["colour"]["response"]))
+    models += [busy_model(4, **KINDS["curve"]), busy_model(5, response=Response(curve=(0, 0.3, 1)), **KINDS["zones"])]
     bursts, image = [(model, record(model, texture(model)), HELD_OUT) for model in models], texture(models[0], seed=1)
     members = [mt.Targets.of(*burst) for burst in bursts]
-    assert len({member.kernels.shape for member in members}) == 3
+    assert len({member.kernels.shape for member in members}) >= 3
     losses = [mirestore.SelfSupervisedLoss(*burst) for burst in bursts]
     expected = np.average([loss(image) for loss in losses], weights=[np.sum(loss.scored) for loss in losses])
-    value = mt.SelfSupervisedLoss()(as_batch(image, image, image).float(), mt.Targets.join(members))
+    value = mt.SelfSupervisedLoss()(as_batch(*[image] * len(models)).float(), mt.Targets.join(members))
     assert value.item() == pytest.approx(expected, rel=1e-4)
 
 
@@ -86,7 +87,7 @@ def test_a_given_lens_stands_in_for_the_models():
         assert value.item() == pytest.approx(expected, rel=1e-4)
 
 
-@pytest.mark.parametrize("kind", ["colour", "mosaic", "clipped"])
+@pytest.mark.parametrize("kind", ["colour", "mosaic", "clipped", "curve"])
 def test_gradcheck_in_the_image_and_the_lens(kind):
     model = busy_model(**KINDS[kind])
     targets = mt.Targets.of(model, record(model, texture(model)), HELD_OUT)
@@ -99,8 +100,9 @@ def test_gradcheck_in_the_image_and_the_lens(kind):
     assert torch.autograd.gradcheck(value, (images, logits), atol=1e-10, rtol=1e-4, fast_mode=True)
 
 
-def test_the_loss_stays_on_the_images_device():
-    model = busy_model(**KINDS["mosaic"])
+@pytest.mark.parametrize("kind", ["mosaic", "curve"])
+def test_the_loss_stays_on_the_images_device(kind):
+    model = busy_model(**KINDS[kind])
     targets = mt.Targets.of(model, record(model, texture(model)), HELD_OUT)
     images = torch.empty((1, *targets.image_shape), device="meta")
     assert mt.SelfSupervisedLoss()(images, targets).device == images.device
@@ -129,7 +131,11 @@ def test_bad_images_and_lenses_are_refused():
 
 
 @pytest.mark.parametrize(
-    "kind", [KINDS["colour"], KINDS["mosaic"], KINDS["mosaic"] | {"cfa": np.array([[2, 1], [1, 0]])}]
+    "kind",
+    [
+        *(KINDS[kind] for kind in ("colour", "mosaic", "flickering mosaic", "curve", "overlay")),
+        KINDS["mosaic"] | {"cfa": np.array([[2, 1], [1, 0]])},
+    ],
 )
 @pytest.mark.parametrize("follow", [True, False])
 def test_the_truth_explains_every_crop(kind, follow):

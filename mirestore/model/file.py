@@ -1,5 +1,7 @@
 """A `ForwardModel` on disk: an `.npz` archive of plain arrays, with a format version and no pickle."""
 
+import zipfile
+import zlib
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -20,6 +22,8 @@ FRAME_NUMBERS = ("gain", "shot", "read", "noise", "used", "offset")
 FRAME_ARRAYS = ("usable", "balance", "signature")
 FRAME_MAPS = ("flow", "agreement", "shading")
 ADDED_IN = {"aliasing": 2, "coherence": 3, "offset": 3}
+# What reading a broken archive raises. MemoryError comes of an entry whose header claims an absurd size.
+DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, RuntimeError, MemoryError)
 
 
 def save(model: Parameters, path: str | PathLike[str]) -> None:
@@ -90,7 +94,9 @@ def _frame(entries: dict[str, np.ndarray], prefix: str) -> FrameModel:
 
 def _numbers(entries: dict[str, np.ndarray], names: tuple[str, ...], prefix: str = "") -> dict[str, Any]:
     version = int(entries["mirestore_format"])
-    return {name: entries[prefix + name].item() for name in names if ADDED_IN.get(name, 1) <= version}
+    numbers = {name: entries[prefix + name].item() for name in names if ADDED_IN.get(name, 1) <= version}
+    # Text becomes NaN, which the checks of validity refuse by name.
+    return {name: value if isinstance(value, int | float) else np.nan for name, value in numbers.items()}
 
 
 def _map_entries(name: str, coarse: CoarseMap | None) -> dict[str, Any]:

@@ -6,8 +6,8 @@ import numpy as np
 
 from ..errors import InputError
 from . import file, validity
-from .imaging import Imaging
 from .parameters import Parameters
+from .recording import Recording
 from .response import channels_first, channels_last
 
 
@@ -24,9 +24,8 @@ class ForwardModel(Parameters):
         if image.dtype.kind != "f" or planes.shape != (self.channels, *self.output_size):
             expected = f"floats of {self.output_size[0]}×{self.output_size[1]} with {self.channels} channel(s)"
             raise InputError(f"the image is {image.dtype} of shape {image.shape}, but the model takes {expected}")
-        imaging = Imaging(self, [frame])
-        scene = np.pad(self.response.to_light(planes), [(0, 0), *[(imaging.margin,) * 2] * 2], "edge")
-        samples = self.response.to_values(imaging(scene)[0] + self.frames[frame].offset)
+        recording = Recording(self, [frame])
+        (samples,) = self.response.to_values(recording(self.response.to_light(planes)) + recording.offsets)
         return channels_last(samples, 2 if self.cfa is not None else image.ndim)
 
     def save(self, path: str | PathLike[str]) -> None:

@@ -112,11 +112,16 @@ class FrameModel:
         """The noise variance of samples of this light, both at the reference's exposure."""
         return (self.shot * self.gain * light + self.read) / self.gain**2
 
-    def local_gains(self, rows: slice, columns: slice) -> np.ndarray | None:
-        """Balance and shading over part of the frame, to broadcast to (channels, h, w); None if it has neither."""
+    def local_gains(self, rows: slice, columns: slice, colours: np.ndarray | None = None) -> np.ndarray | None:
+        """Balance and shading over part of the frame, to broadcast to its samples; None if it has neither.
+
+        A mosaic gives the `colours` of those samples.
+        """
         if self.balance is None and self.shading is None:
             return None
         balance = np.reshape(1 if self.balance is None else self.balance, (-1, 1, 1)).astype(np.float32)
+        if colours is not None and self.balance is not None:
+            balance = balance.ravel()[colours][None]
         return balance if self.shading is None else balance * self.shading.over(rows, columns)
 
     def unmasked(self, rows: slice, columns: slice) -> np.ndarray:

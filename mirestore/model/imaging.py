@@ -149,5 +149,5 @@ def _view(model: Parameters, index: int, to_light: np.ndarray, shape: tuple[int,
     positions = frame.positions(rescaling(1, first), (rows.stop - rows.start, columns.stop - columns.start), to_light)
     inside = (positions.min(axis=0) >= 1) & (positions[0] <= shape[0] - 2) & (positions[1] <= shape[1] - 2)
     colours = None if model.cfa is None else colour_indices(model.cfa, rows, columns)
-    sensor = Sensor(shape, positions, colours, float(frame.gain), frame.local_gains(rows, columns))
+    sensor = Sensor(shape, positions, colours, float(frame.gain), frame.local_gains(rows, columns, colours))
     return View(index, rows, columns, sensor, inside)

@@ -165,6 +165,8 @@ def _crop(burst: Burst, model: ForwardModel, corners: np.ndarray, size: int) -> 
     frames = []
     for frame, window, corner in zip(model.frames, windows, corners, strict=True):
         cropped = frame.window(*window)  # as if the reference were cropped at the same place
+        if model.overlay is not None:  # the cropped model has it only where it lies in the reference's crop
+            cropped = replace(cropped, usable=np.packbits(frame.unmasked(*window) & ~model.covered(*window), axis=1))
         frames.append(replace(cropped, motion=rescaling(1, corner - corners[0]) @ cropped.motion))
     pixels, valid = tuple(part[0] for part in parts), tuple(part.valid[0] for part in parts)
     return (

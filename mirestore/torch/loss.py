@@ -47,9 +47,9 @@ class SelfSupervisedLoss(nn.Module):
             lens = self.lens()[None]
             radius = torch.full_like(radius, max(lens.shape[1:]) // 2)
 
-        light = _blur(_to_light(images, targets.response), lens.to(images), targets)
-        predictions = _to_values(_sample(light, targets) * targets.gains[..., None, None, None], targets.response)
-        residuals = predictions - targets.values
+        light = _blur(_to_light(images, targets), lens.to(images), targets)
+        samples = _sample(light, targets) * targets.gains + targets.offsets[..., None, None, None]
+        residuals = _to_values(samples, targets) - targets.values
         scored = (targets.clearance >= radius)[:, :, None].expand_as(residuals)
         unclipped = targets.values < targets.response[:, 2].view(-1, 1, 1, 1, 1)
         errors = residuals.where(scored & (unclipped | (residuals < 0)), 0).abs() ** self.power
@@ -102,18 +102,29 @@ def _spline_taps(positions: Tensor, length: int) -> tuple[Tensor, list[Tensor]]:
     return middle.long() - 1, [(0.5 - offset) ** 2 / 2, 0.75 - offset**2, (0.5 + offset) ** 2 / 2]
 
 
-def _to_light(images: Tensor, response: Tensor) -> Tensor:
+def _to_light(images: Tensor, targets: Targets) -> Tensor:
     """As `Response.to_light`."""
-    black, white, _, srgb = response.T[..., None, None, None]
-    unit = (images - black) / (white - black)
+    black, white, _, srgb = targets.response.T[..., None, None, None]
+    unit = _bent((images - black) / (white - black), targets.curve[:, 1], targets.curve[:, 0])
     curve = ((unit.clamp(min=SRGB_KNEE) + SRGB_OFFSET) / (1 + SRGB_OFFSET)) ** SRGB_POWER
     return torch.where(srgb > 0, torch.where(unit > SRGB_KNEE, curve, unit / SRGB_TOE_SLOPE), unit)
 
 
-def _to_values(samples: Tensor, response: Tensor) -> Tensor:
+def _to_values(samples: Tensor, targets: Targets) -> Tensor:
     """As `Response.to_values`."""
-    black, white, _, srgb = response.T[..., None, None, None, None]
+    black, white, _, srgb = targets.response.T[..., None, None, None, None]
     knee = SRGB_KNEE / SRGB_TOE_SLOPE
     curve = (1 + SRGB_OFFSET) * samples.clamp(min=knee) ** (1 / SRGB_POWER) - SRGB_OFFSET
     unit = torch.where(srgb > 0, torch.where(samples > knee, curve, samples * SRGB_TOE_SLOPE), samples)
-    return black + (white - black) * unit
+    return black + (white - black) * _bent(unit, targets.curve[:, 0], targets.curve[:, 1])
+
+
+def _bent(values: Tensor, before: Tensor, after: Tensor) -> Tensor:
+    """Each burst's values through the piecewise linear map between its (batch, knots). Those beyond are kept."""
+    if before.shape[1] == 2:  # a straight line
+        return values
+    before, moves = before.to(values).contiguous(), (after - before).to(values)
+    within = values.flatten(1).clamp(before[:, :1], before[:, -1:])
+    upper = torch.searchsorted(before, within.detach().contiguous()).clamp(1, before.shape[1] - 1)
+    (start, stop), (first, last) = ((knots.gather(1, upper - 1), knots.gather(1, upper)) for knots in (before, moves))
+    return values + torch.lerp(first, last, (within - start) / (stop - start)).view(values.shape)

@@ -14,7 +14,6 @@ from ..errors import InputError
 from ..loss import HeldOutFrame, frames_of, split
 from ..model.forward import ForwardModel
 from ..model.imaging import Imaging
-from ..operators import PoseBasis
 from ..operators.poses import CUBIC_REACH
 from ..operators.sensor import block_centre
 from ..operators.warp import SPLINE_REACH
@@ -34,7 +33,9 @@ class Targets(NamedTuple):
         Where each sample lies in the light.
     colours : (channels or 1, h, w)
         The channel that each sample sees.
-    gains : (frames,)
+    gains : (frames, channels or 1, h, w)
+        Each sample's gain, with the balance and the shading.
+    offsets : (frames,)
     kernels : (frames or 1, cells, k, k)
         The shake in each cell of the filter flow, with the averaging of D. Frames that are all still share one.
     row_windows, column_windows : (cells, H), (cells, W)
@@ -43,6 +44,8 @@ class Targets(NamedTuple):
         The model's kernel K, and its radius before it was padded to the batch's widest.
     response : (4,)
         Black, white and the ceiling, then 1 for sRGB or 0 for linear.
+    curve : (2, knots)
+        Values before and after the tone curve. The last knot is repeated up to the batch's longest.
     image_shape : (int, int, int)
         Channels, rows and columns of the images to score. It is a plain tuple, shared by the batch.
     """
@@ -52,12 +55,14 @@ class Targets(NamedTuple):
     positions: Tensor
     colours: Tensor
     gains: Tensor
+    offsets: Tensor
     kernels: Tensor
     row_windows: Tensor
     column_windows: Tensor
     lens: Tensor
     lens_radius: Tensor
     response: Tensor
+    curve: Tensor
     image_shape: tuple[int, int, int]
 
     @classmethod
@@ -73,6 +78,7 @@ class Targets(NamedTuple):
             raise InputError("the bursts of a batch must have one size, scale and number of held-out frames")
         frames, cells, width = np.max([batch.kernels.shape[1:4] for batch in batches], axis=0).tolist()
         lens_width = max(batch.lens.shape[-1] for batch in batches)
+        knots = max(batch.curve.shape[-1] for batch in batches)
 
         def padded(batch: Targets) -> Targets:
             idle = cells - batch.kernels.shape[2]  # added cells, whose windows are zero
@@ -81,6 +87,7 @@ class Targets(NamedTuple):
                 row_windows=pad(batch.row_windows, (0, 0, 0, idle)),
                 column_windows=pad(batch.column_windows, (0, 0, 0, idle)),
                 lens=_widened(batch.lens, lens_width),
+                curve=pad(batch.curve, (0, knots - batch.curve.shape[-1]), "replicate"),
             )
 
         fields = zip(*(padded(batch)[:-1] for batch in batches), strict=True)
@@ -97,18 +104,20 @@ def targets_of(model: ForwardModel, burst: Burst, held_out: Sequence[int]) -> Ta
     frames = [HeldOutFrame.of(model, burst, index) for index in held_out]
     tiling, response = imaging.cells.target, model.response
     rows, columns = map(_spread_windows, tiling.starts, tiling.windows, tiling.shape)
-    mosaic = imaging.views[0].sensor.colours
+    mosaic, curve = imaging.views[0].sensor.colours, response.curve or (0, 1)
     fields = {
         "values": [frame.values for frame in frames],
         "clearance": [frame.clearance for frame in frames],
         "positions": [view.sensor.positions for view in imaging.views],
-        "gains": [view.sensor.gain for view in imaging.views],
+        "gains": [np.broadcast_to(view.sensor.exposure, frames[0].values.shape) for view in imaging.views],
+        "offsets": [model.frames[index].offset for index in held_out],
         "kernels": _cell_kernels(model, held_out, imaging.cells.centres - SPLINE_REACH),
         "row_windows": np.repeat(rows, len(columns), axis=0),
         "column_windows": np.tile(columns, (len(rows), 1)),
         "lens": model.lens,
         "lens_radius": max(model.lens.shape) // 2,
         "response": (response.black, response.white, response.ceiling, response.encoding == "srgb"),
+        "curve": (np.linspace(0, 1, len(curve)), curve),
     }
     tensors = {name: torch.from_numpy(np.array([value], np.float32)) for name, value in fields.items()}
     tensors["lens"] = _widened(tensors["lens"], max(model.lens.shape))
@@ -126,7 +135,7 @@ def _cell_kernels(model: ForwardModel, frames: Sequence[int], centres: np.ndarra
     if all(shake.still for shake in shakes):
         return np.tile(block, (1, len(centres), 1, 1))
     radius = int(np.ceil(max(shake.reach(jacobians) for shake in shakes))) + CUBIC_REACH
-    kernels = [PoseBasis(shake.poses, jacobians, radius)(shake.weights) for shake in shakes]
+    kernels = [model.shake_kernels(index, centres, radius) for index in frames]
     return convolve(kernels, block[None, None])
 
 
