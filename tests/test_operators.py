@@ -7,7 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage, signal
 
+from mirestore import InputError
 from mirestore.model.imaging import Imaging
+from mirestore.model.recording import Recording
 from mirestore.operators import (
     Camera,
     Cells,
@@ -54,6 +56,8 @@ def operators(shape, channels):
         (Warp(shape, points[None]), (1, channels, *shape)),
         (Sensor(shape, points), (channels, *shape)),
         (Sensor(shape, points, colour_indices(BAYER, slice(1, 10), slice(0, 11))), (3, *shape)),
+        (Sensor(shape, points, shading=np.abs(points[:1])), (channels, *shape)),
+        (Recording(busy_model(channels=channels, flicker=True), [1, 3]), (channels, 52, 64)),
         (cells.target, (channels, *shape)),
         (basis, weights.shape),
         (FilterFlow(cells, fft.kernel_spectra(basis(weights).astype(np.float32), cells.tile_shape)), scene),
@@ -73,6 +77,59 @@ def test_operators_keep_the_float_type(dtype):
     for operator, shape in operators((20, 24), 2)[:-1]:
         image = operator(np.ones(shape, dtype))
         assert image.dtype == operator.adjoint(image).dtype == dtype, type(operator)
+
+
+def wrong_arrays(shape, declared):
+    """With an axis too few, with each fixed axis too short or too long, and of integers."""
+    yield np.ones(shape[1:])
+    for axis, length in enumerate(declared):
+        for change in () if length is None else (-1, 1):
+            yield np.ones(np.add(shape, change * (np.arange(len(shape)) == axis)))
+    yield np.ones(shape, int)
+
+
+def test_operators_refuse_arrays_that_are_not_theirs():
+    for operator, shape in operators((20, 24), 2)[1:]:
+        for each, right in (operator, shape), (operator.T, operator(np.ones(shape)).shape):
+            assert all(declared in (None, length) for declared, length in zip(each.input_shape, right, strict=True))
+            for array in wrong_arrays(right, each.input_shape):
+                with pytest.raises(InputError, match=r"must (have the shape|be float32)"):
+                    each(array)
+
+
+def test_parts_that_do_not_fit_together_are_refused():
+    cells, basis, _ = shaken((50, 70), 20)
+    warp = Warp((20, 24), positions((20, 24), (9, 11))[None])
+    mistakes = {
+        r"\(any, 3\), not \(6, 2\)": lambda: PoseBasis(basis.poses[:, :2], basis.jacobians, 8),
+        "jacobians of PoseBasis": lambda: PoseBasis(basis.poses, basis.jacobians[0], 8),
+        "radius": lambda: PoseBasis(basis.poses, basis.jacobians, 1),
+        "positions of Warp": lambda: Warp((20, 24), warp.positions[0]),
+        "each above 2": lambda: Warp((2, 24), warp.positions),
+        "output of Warp must": lambda: warp(np.ones((1, 1, 20, 24)), np.ones((1, 2, 9, 11))),
+        "output of Warp.adjoint": lambda: warp.adjoint(np.ones((1, 2, 9, 11)), np.ones((1, 1, 20, 24))),
+        "Warp.slopes": lambda: warp.slopes(np.ones((2, 1, 20, 24))),
+        "transfer functions": lambda: FilterFlow(cells, np.ones((1, 8, 5), np.complex64)),
+        "Differences.adjoint": lambda: Differences().adjoint(np.ones((3, 8, 8))),
+        r"B gives the shape \(1, any, 9, 11\), but A takes \(1, any, 20, 24\)": lambda: warp @ warp,
+    }
+    for message, mistake in mistakes.items():
+        with pytest.raises(InputError, match=message):
+            mistake()
+
+
+def test_operators_compose_and_transpose():
+    cells, basis, weights = shaken((20, 24), 20)
+    blur = FilterFlow(cells, fft.kernel_spectra(basis(weights), cells.tile_shape))
+    sensor, nabla = Sensor((20, 24), positions((20, 24), (9, 11))), Differences()
+    chain, scene = nabla @ sensor @ blur, np.random.default_rng(0).random((2, *cells.source.shape))
+    edges = nabla(sensor(blur(scene)))
+    assert np.array_equal(chain @ scene, edges)
+    assert np.array_equal((chain.T @ chain)(scene), blur.adjoint(sensor.adjoint(nabla.adjoint(edges))))
+    assert dot_test(chain, scene.shape) < 1e-7
+    assert dot_test(chain.T, edges.shape) < 1e-7
+    assert blur.T.T is blur
+    assert (sensor @ blur).T.input_shape == (None, 9, 11)
 
 
 @pytest.mark.parametrize("kind", KINDS)

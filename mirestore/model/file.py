@@ -65,14 +65,14 @@ def load(path: str | PathLike[str]) -> dict[str, Any]:
 
 def _model(entries: dict[str, np.ndarray]) -> dict[str, Any]:
     rows, columns = entries["size"].tolist()
+    black, white, ceiling = entries["range"].tolist()
+    curve = tuple(entries["curve"].tolist()) if "curve" in entries else ()
     return dict(
         size=(rows, columns),
         frames=tuple(_frame(entries, f"{index}/") for index in range(entries["frames"].item())),
         camera=Camera(tuple(entries["centre"].tolist()), entries["focal_length"].item()),
         reference=entries["reference"].item() if "reference" in entries else None,
-        response=Response(
-            entries["encoding"].item(), *entries["range"].tolist(), tuple(np.array(entries.get("curve", ())).tolist())
-        ),
+        response=Response(entries["encoding"].item(), black, white, ceiling, curve),
         cfa=entries.get("cfa"),
         lens=entries["lens"],
         history=tuple(Iteration(*row) for row in entries["history"].tolist()),
@@ -83,13 +83,11 @@ def _model(entries: dict[str, np.ndarray]) -> dict[str, Any]:
 
 def _frame(entries: dict[str, np.ndarray], prefix: str) -> FrameModel:
     weights = entries[prefix + "weights"]
-    return FrameModel(
-        entries[prefix + "motion"].reshape(3, 3),
-        shake=Shake(entries[prefix + "poses"].reshape(len(weights), 3), weights, entries.get(prefix + "places")),
-        **_numbers(entries, FRAME_NUMBERS, prefix)
-        | {name: entries.get(prefix + name) for name in FRAME_ARRAYS}
-        | {name: _map(entries, prefix + name) for name in FRAME_MAPS},
-    )
+    shake = Shake(entries[prefix + "poses"].reshape(len(weights), 3), weights, entries.get(prefix + "places"))
+    fields = _numbers(entries, FRAME_NUMBERS, prefix)
+    fields |= {name: entries.get(prefix + name) for name in FRAME_ARRAYS}
+    fields |= {name: _map(entries, prefix + name) for name in FRAME_MAPS}
+    return FrameModel(entries[prefix + "motion"].reshape(3, 3), shake=shake, **fields)
 
 
 def _numbers(entries: dict[str, np.ndarray], names: tuple[str, ...], prefix: str = "") -> dict[str, Any]:

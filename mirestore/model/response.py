@@ -4,14 +4,16 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ..burst import Burst, Encoding
 
 # The primaries and the curve of IEC 61966-2-1.
 SRGB_TO_XYZ = np.array([[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0193, 0.1192, 0.9505]])
 SRGB_KNEE, SRGB_TOE_SLOPE, SRGB_OFFSET, SRGB_POWER = 0.04045, 12.92, 0.055, 2.4
+MID_GREY = 0.18  # the light at which noise is stated
 FARTHEST = 1e4  # times the range; float32 FFTs would lose the rest of a picture beside a larger value
+
+Knots = tuple[float, ...] | np.ndarray
 
 
 def srgb_to_linear(values: np.ndarray) -> np.ndarray:
@@ -93,7 +95,7 @@ class Response:
         return self.to_light(values.clip(self.black - farthest, self.black + farthest)), values >= self.ceiling
 
 
-def _bent(values: np.ndarray, before: ArrayLike, after: ArrayLike) -> np.ndarray:
+def _bent(values: np.ndarray, before: Knots, after: Knots) -> np.ndarray:
     """The piecewise linear map of 0..1 onto itself that takes `before` to `after`. Values beyond stay as they are."""
     return values + np.interp(values, before, np.subtract(after, before)).astype(values.dtype)
 

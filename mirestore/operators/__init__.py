@@ -1,6 +1,7 @@
 """The factors of the forward model, each a linear map with an exact adjoint.
 
-Images have their channels first, and operators keep the float type of their input.
+Images have their channels first, and operators keep the float type of their input. An array of another shape
+raises `InputError`.
 """
 
 from .base import LinearOperator, dot_test

@@ -2,16 +2,18 @@
 
 import numpy as np
 
-from .base import LinearOperator
+from .base import LinearOperator, check_floats
 
 
 class Differences(LinearOperator):
     """Forward differences down and across, (..., rows, columns) to (2, ..., rows, columns). They wrap around."""
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
+        check_floats(x, (None,) * max(2, x.ndim), "the input of Differences")
         return np.stack([np.roll(x, -1, axis) - x for axis in (-2, -1)])
 
     def adjoint(self, y: np.ndarray) -> np.ndarray:
+        check_floats(y, (2, *(None,) * max(2, y.ndim - 1)), "the input of Differences.adjoint")
         return np.roll(y[0], 1, -2) - y[0] + np.roll(y[1], 1, -1) - y[1]
 
     @staticmethod

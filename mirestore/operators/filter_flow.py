@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from . import fft
-from .base import LinearOperator
+from .base import LinearOperator, Shape, check_floats, check_shape
 from .poses import PoseBasis
 from .tiling import Tiling
 
@@ -37,13 +37,16 @@ class Cells:
         self.target = Tiling(shape, (starts[0] - margin, starts[1] - margin), windows)
         self.centres = np.stack(np.meshgrid(*centres, indexing="ij"), axis=-1).reshape(-1, 2)
         self.tile_shape = self.source.tile_shape
+        self.spectra_shape = len(self.centres), self.tile_shape[0], self.tile_shape[1] // 2 + 1
 
     def analyse(self, image: np.ndarray) -> np.ndarray:
         """The spectra of an image's cells. Every frame's blur starts from the same ones."""
+        check_floats(image, self.source.input_shape, "the image to blur, with its margin,")
         return fft.rfft2(image, tiling=self.source)
 
     def synthesise(self, spectra: np.ndarray) -> np.ndarray:
         """The counterpart of `analyse` in an adjoint."""
+        check_shape(spectra, (None, *self.spectra_shape), "the spectra of Cells")
         return fft.irfft2(spectra, tiling=self.source)
 
 
@@ -54,6 +57,17 @@ class FilterFlow(LinearOperator):
     cells: Cells
     transfer: np.ndarray
 
+    def __post_init__(self) -> None:
+        check_shape(self.transfer, self.cells.spectra_shape, "the transfer functions of FilterFlow")
+
+    @property
+    def input_shape(self) -> Shape:
+        return self.cells.source.input_shape
+
+    @property
+    def output_shape(self) -> Shape:
+        return self.cells.target.input_shape
+
     def __call__(self, x: np.ndarray) -> np.ndarray:
         return self.from_spectra(self.cells.analyse(x))
 
@@ -61,9 +75,13 @@ class FilterFlow(LinearOperator):
         return self.cells.synthesise(self.adjoint_spectra(y))
 
     def from_spectra(self, spectra: np.ndarray) -> np.ndarray:
+        check_shape(spectra, (None, *self.cells.spectra_shape), "the spectra of FilterFlow")
         return fft.irfft2(spectra, self.transfer, self.cells.target)
 
     def adjoint_spectra(self, y: np.ndarray, onto: np.ndarray | None = None) -> np.ndarray:
+        check_floats(y, self.output_shape, "the input of FilterFlow.adjoint")
+        if onto is not None:
+            check_shape(onto, (len(y), *self.cells.spectra_shape), "the spectra of FilterFlow")
         return fft.rfft2(y, self.transfer, self.cells.target, onto)
 
 
@@ -71,13 +89,23 @@ class FilterFlowOfWeights(LinearOperator):
     """The blur of a fixed image as a function of the pose weights: the matrix U of the paper."""
 
     def __init__(self, cells: Cells, basis: PoseBasis, image: np.ndarray) -> None:
+        check_shape(basis.jacobians, (len(cells.centres), 2, 3), "the jacobians, one for each cell,")
         self.cells, self.basis, self.spectra = cells, basis, cells.analyse(image)
+
+    @property
+    def input_shape(self) -> Shape:
+        return self.basis.input_shape
+
+    @property
+    def output_shape(self) -> Shape:
+        return len(self.spectra), *self.cells.target.shape
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         transfer = fft.kernel_spectra(self.basis(x), self.cells.tile_shape)
         return FilterFlow(self.cells, transfer).from_spectra(self.spectra)
 
     def adjoint(self, y: np.ndarray) -> np.ndarray:
+        check_floats(y, self.output_shape, "the input of FilterFlowOfWeights.adjoint")
         correlation = fft.irfft2(fft.rfft2(y, self.spectra, self.cells.target).sum(axis=0))
         return self.basis.adjoint(fft.central_lags(correlation, self.basis.radius))
 

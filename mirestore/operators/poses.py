@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._runtime.compilation import compiled
-from .base import LinearOperator
+from ..errors import InputError
+from .base import LinearOperator, Shape, check_floats, check_shape
 
 CUBIC_REACH = 2  # pixels that a pose touches on either side of its position
 
@@ -120,12 +121,28 @@ class PoseBasis(LinearOperator):
     radius: int
     shares: np.ndarray | float = 1.0  # (points, poses) factors on the weights
 
+    def __post_init__(self) -> None:
+        check_shape(self.poses, (None, 3), "the poses of PoseBasis")
+        check_shape(self.jacobians, (None, 2, 3), "the jacobians of PoseBasis")
+        if self.radius < CUBIC_REACH:
+            raise InputError(f"the radius of PoseBasis must be at least {CUBIC_REACH}, not {self.radius}")
+
+    @property
+    def input_shape(self) -> Shape:
+        return (len(self.poses),)
+
+    @property
+    def output_shape(self) -> tuple[int, int, int]:
+        return len(self.jacobians), 2 * self.radius + 1, 2 * self.radius + 1
+
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        kernels = np.zeros((len(self.jacobians), 2 * self.radius + 1, 2 * self.radius + 1), x.dtype)
+        check_floats(x, self.input_shape, "the input of PoseBasis")
+        kernels = np.zeros(self.output_shape, x.dtype)
         _transfer(x, kernels, self.poses, self.jacobians, self._shares(), True)
         return kernels
 
     def adjoint(self, y: np.ndarray) -> np.ndarray:
+        check_floats(y, self.output_shape, "the input of PoseBasis.adjoint")
         weights = np.zeros(len(self.poses), y.dtype)
         _transfer(weights, np.ascontiguousarray(y), self.poses, self.jacobians, self._shares(), False)
         return weights

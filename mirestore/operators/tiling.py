@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from .base import LinearOperator
+from .base import LinearOperator, Shape, check_floats
 
 
 @dataclass(frozen=True)
@@ -41,13 +41,23 @@ class Tiling(LinearOperator):
     def tile_shape(self) -> tuple[int, int]:
         return self.windows[0].shape[1], self.windows[1].shape[1]
 
+    @property
+    def input_shape(self) -> Shape:
+        return None, *self.shape
+
+    @property
+    def output_shape(self) -> Shape:
+        return None, self.count, *self.tile_shape
+
     def __call__(self, x: np.ndarray) -> np.ndarray:
+        check_floats(x, self.input_shape, "the input of Tiling")
         tiles = np.zeros((len(x), self.count, *self.tile_shape), x.dtype)
         for index, (in_image, in_tile, window) in enumerate(self._overlaps()):
             tiles[:, index, *in_tile] = x[:, *in_image] * window
         return tiles
 
     def adjoint(self, y: np.ndarray) -> np.ndarray:
+        check_floats(y, self.output_shape, "the input of Tiling.adjoint")
         image = np.zeros((len(y), *self.shape), y.dtype)
         for index, (in_image, in_tile, window) in enumerate(self._overlaps()):
             image[:, *in_image] += y[:, index, *in_tile] * window

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._runtime import memory
+from ..errors import InputError
 from . import _warp
-from .base import LinearOperator
+from .base import LinearOperator, Shape, check_floats, check_shape
 
 SPLINE_REACH = 2  # pixels that a sample may read on either side of its position
 
@@ -37,18 +38,38 @@ class Warp(LinearOperator):
     positions: np.ndarray
     gain: float = 1.0
 
+    def __post_init__(self) -> None:
+        check_floats(self.positions, (None, 2, None, None), "the positions of Warp")
+        if len(self.shape) != 2 or min(self.shape) <= SPLINE_REACH:
+            raise InputError(f"the shape of Warp must be rows and columns, each above {SPLINE_REACH}, not {self.shape}")
+
+    @property
+    def input_shape(self) -> Shape:
+        return len(self.positions), None, *self.shape
+
+    @property
+    def output_shape(self) -> Shape:
+        return len(self.positions), None, *self.positions.shape[2:]
+
     def __call__(self, x: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-        samples = memory.empty((*x.shape[:2], *self.positions.shape[2:]), x.dtype) if out is None else out
+        check_floats(x, self.input_shape, "the input of Warp")
+        shape = *x.shape[:2], *self.positions.shape[2:]
+        samples = memory.empty(shape, x.dtype) if out is None else out
+        check_shape(samples, shape, "the output of Warp")
         _warp.transfer(np.ascontiguousarray(x), self.positions, samples, self.gain, True)
         return samples
 
     def adjoint(self, y: np.ndarray, onto: np.ndarray | None = None) -> np.ndarray:
-        images = memory.zeros((*y.shape[:2], *self.shape), y.dtype) if onto is None else onto
+        check_floats(y, self.output_shape, "the input of Warp.adjoint")
+        shape = *y.shape[:2], *self.shape
+        images = memory.zeros(shape, y.dtype) if onto is None else onto
+        check_shape(images, shape, "the output of Warp.adjoint")
         _warp.transfer(images, self.positions, np.ascontiguousarray(y), self.gain, False)
         return images
 
     def slopes(self, x: np.ndarray) -> np.ndarray:
         """The derivatives of the samples by their row and column: (2, images, channels, h, w)."""
+        check_floats(x, self.input_shape, "the input of Warp.slopes")
         slopes = memory.empty((2, *x.shape[:2], *self.positions.shape[2:]), x.dtype)
         _warp.gather_slopes(np.ascontiguousarray(x), self.positions, slopes)
         return self.gain * slopes
