@@ -247,7 +247,7 @@ def _checked(held_out: Iterable[int], model: ForwardModel) -> list[int]:
 
 def _distance_from_overlay(model: ForwardModel, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """At least how far some output positions are from where the image shows the overlay, in output pixels."""
-    clear = ~model.covered(slice(0, model.size[0]), slice(0, model.size[1]))
+    clear = ~model.covered(*model.whole)
     steps = cv2.distanceTransform(clear.astype(np.uint8), cv2.DIST_C, 3).clip(max=max(model.size))
     pixels = ((np.array([rows, columns]) + 0.5) // model.scale).astype(int)
     return model.scale * (steps.take(np.ravel_multi_index(tuple(pixels), model.size, "clip")) - 1)

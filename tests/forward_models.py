@@ -67,9 +67,5 @@ def texture(model, seed=0):
 def record(model, scene):
     """The stack of frames that the model predicts, clipped at its ceiling, and white under its overlay."""
     frames = np.minimum([model.predict(scene, index) for index in range(len(model))], model.response.ceiling)
-    frames[:, covered(model)] = 1
+    frames[:, model.covered(*model.whole)] = 1
     return frames
-
-
-def covered(model):
-    return model.covered(slice(0, model.size[0]), slice(0, model.size[1]))

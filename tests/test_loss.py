@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from forward_models import FRAMES, KINDS, SIZE, UNIFORM, busy_model, covered, record, texture
+from forward_models import FRAMES, KINDS, SIZE, UNIFORM, busy_model, record, texture
 from scipy import ndimage
 from skimage import data
 
@@ -92,7 +92,7 @@ def test_neither_the_overlay_nor_the_scene_behind_it_is_scored():
     model = busy_model(**KINDS["overlay"])
     scene = texture(model)
     loss = SelfSupervisedLoss(model, record(model, scene), [1, 2, 3, 4])
-    captioned = np.where(np.kron(covered(model), np.ones((2, 2))), 1, scene)
+    captioned = np.where(np.kron(model.covered(*model.whole), np.ones((2, 2))), 1, scene)
     assert np.abs(loss.residuals(captioned)).max() < 1e-3
     plain = SelfSupervisedLoss(busy_model(), record(model, scene), [1, 2, 3, 4])
     assert np.array_equal(np.array(loss.scored)[:, :, :10], np.array(plain.scored)[:, :, :10])

@@ -1,7 +1,6 @@
 """A burst as networks take it. Training and `compare` both lay it out here, so a network meets one layout."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +8,6 @@ from .._input.mosaic import shift_pattern
 from ..burst import Burst
 from ..model.forward import ForwardModel
 from ..model.response import channels_first
-from ..operators.warp import project
 
 RGGB = [[0, 1], [1, 2]]
 
@@ -41,18 +39,6 @@ def network_shifts(burst: Burst, model: ForwardModel, frames: Sequence[int]) -> 
 
     A mosaic's are not packed. They are in its own pixels, and padded as its frames are.
     """
-    pixels, shifts = np.indices(model.size, np.float32), []
-    for index in frames:
-        frame = model.frames[index]
-        inverse = np.linalg.inv(frame.motion)
-        shift = replace(frame, motion=inverse, flow=None).positions(np.eye(3), model.size, np.eye(3)) - pixels
-        if frame.flow is not None:  # it is smooth, so its inverse is nearly its negative
-            shift -= np.moveaxis(frame.flow.on_grid(_affine_part(inverse, model.size), model.size), 2, 0)
-        shifts.append(shift)
+    pixels = np.indices(model.size, np.float32)
+    shifts = [model.frames[index].sources(np.eye(3), model.size)[0] - pixels for index in frames]
     return np.pad(shifts, [(0, 0), (0, 0), *cell_padding(burst)], "edge")
-
-
-def _affine_part(homography: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """The affine map that meets a homography at three corners of a frame."""
-    corners = np.array([[0, 0], [size[0], 0], [0, size[1]]])
-    return np.linalg.solve(np.c_[corners, np.ones(3)], np.c_[project(homography, corners), np.ones(3)]).T

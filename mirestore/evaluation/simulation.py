@@ -18,13 +18,12 @@ from ..errors import InputError
 from ..io import load
 from ..model.forward import ForwardModel
 from ..model.frame import CoarseMap, FrameModel
-from ..model.response import Response, channels_first, channels_last, srgb_to_linear
+from ..model.response import MID_GREY, Response, channels_first, channels_last, srgb_to_linear
 from ..operators import Camera
 from ..operators.sensor import block_centre
 from ..operators.warp import project, rescaling
 from .handheld import gaussian_lens, random_motion, random_shake, rigid
 
-MID_GREY = 0.18  # the light at which `noise` is stated
 LENS_WIDTH = 0.3  # input pixels: about the standard deviation of a square pixel's aperture
 OBJECT_RADIUS = 0.15  # of the picture's shorter side
 SPLINE_MARGIN = 8  # output pixels within which a spline feels the border

@@ -9,6 +9,8 @@ from ..operators import Shake
 from ..operators.warp import project_grid, rescaling
 
 TRUSTED = 0.2  # the agreement above which a sample is valid
+INVERSION_ROUNDS = 8  # each shrinks the error by the flow's slope, which is well below 1 but at the edge of a thing
+INVERSION_ERROR = 0.5  # pixels by which a source may miss
 
 
 def as_floats(record: object, *names: str) -> None:
@@ -34,6 +36,14 @@ class CoarseMap:
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         matrix = to_values[[1, 0]][:, [1, 0, 2]]  # OpenCV counts columns first
         return cv2.warpAffine(self.values, matrix, shape[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE)
+
+    def at(self, positions: np.ndarray) -> np.ndarray:
+        """Bilinear values at (2, h, w) float32 positions in the frame."""
+        rows, columns = (
+            (axis + 0.5 - float(start)) / float(self.step) - 0.5
+            for axis, start in zip(positions, self.origin, strict=True)
+        )
+        return cv2.remap(self.values, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
     def over(self, rows: slice, columns: slice) -> np.ndarray:
         """The values at each pixel of part of the frame."""
@@ -107,6 +117,22 @@ class FrameModel:
         if self.flow is not None:
             positions += np.float32(from_reference[0, 0]) * np.moveaxis(self.flow.on_grid(to_frame, shape), 2, 0)
         return positions
+
+    def sources(self, to_reference: np.ndarray, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+        """The inverse of T: the (2, h, w) positions in this frame of a grid that is laid over the reference.
+
+        With them comes where they were found. Where the flow tears, the frame has no such position.
+        """
+        inverse = np.linalg.inv(self.motion)
+        sources = project_grid(inverse @ to_reference, shape)
+        if self.flow is None:
+            return sources, np.ones(shape, bool)
+        wanted = np.moveaxis(project_grid(to_reference, shape), 0, 2)
+        for _ in range(INVERSION_ROUNDS):
+            unmoved = (wanted - self.flow.at(sources))[..., ::-1]  # OpenCV counts columns first
+            points = cv2.perspectiveTransform(unmoved, inverse[[1, 0, 2]][:, [1, 0, 2]])
+            earlier, sources = sources, np.array([points[..., 1], points[..., 0]])
+        return sources, np.abs(sources - earlier).max(axis=0) < INVERSION_ERROR
 
     def variance(self, light: np.ndarray) -> np.ndarray:
         """The noise variance of samples of this light, both at the reference's exposure."""

@@ -90,6 +90,11 @@ class Parameters:
         return self.size[0] * self.scale, self.size[1] * self.scale
 
     @property
+    def whole(self) -> tuple[slice, slice]:
+        """All rows and columns of a frame."""
+        return slice(0, self.size[0]), slice(0, self.size[1])
+
+    @property
     def encoding(self) -> Encoding:
         return self.response.encoding
 
@@ -143,8 +148,7 @@ class Parameters:
 
     def validity(self, frame: int) -> np.ndarray:
         """One frame's entry in `valid`."""
-        whole = slice(0, self.size[0]), slice(0, self.size[1])
-        return self.frames[frame].validity(*whole) & ~self.covered(*whole)
+        return self.frames[frame].validity(*self.whole) & ~self.covered(*self.whole)
 
     def covered(self, rows: slice, columns: slice) -> np.ndarray:
         """Where the overlay hides the scene in part of any frame."""
