@@ -1,34 +1,52 @@
 """One sharp picture from several shaken, misaligned, noisy or low-resolution shots."""
 
-from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
+
+from ._runtime.lazy import loader
 
 __version__ = "0.1.0"
 
-# Names load on first use, so that importing the package does not wait for Numba or OpenCV.
 _HOMES = {
     "Burst": "burst",
     "ForwardModel": "model.forward",
     "InputError": "errors",
     "RestorationWarning": "errors",
     "SelfSupervisedLoss": "loss",
+    "align": "aligning",
     "compare": "evaluation.compare",
     "develop": "io",
     "fit": "pipeline",
+    "operators": "operators",
     "read": "io",
     "restore": "pipeline",
     "restore_video": "video.restoring",
     "simulate": "evaluation.simulation",
+    "solvers": "solvers",
+    "uncertainty": "pipeline",
     "write": "io",
 }
-__all__ = list(_HOMES)
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+if TYPE_CHECKING:  # editors and type checkers run nothing, so they need the same names as imports
+    from . import operators as operators
+    from . import solvers as solvers
+    from .aligning import align as align
+    from .burst import Burst as Burst
+    from .errors import InputError as InputError
+    from .errors import RestorationWarning as RestorationWarning
+    from .evaluation.compare import compare as compare
+    from .evaluation.simulation import simulate as simulate
+    from .io import develop as develop
+    from .io import read as read
+    from .io import write as write
+    from .loss import SelfSupervisedLoss as SelfSupervisedLoss
+    from .model.forward import ForwardModel as ForwardModel
+    from .pipeline import fit as fit
+    from .pipeline import restore as restore
+    from .pipeline import uncertainty as uncertainty
+    from .video.restoring import restore_video as restore_video
+else:
+    __all__, __getattr__ = list(_HOMES), loader(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return list(_HOMES)

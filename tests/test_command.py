@@ -105,6 +105,67 @@ def test_masks_from_a_shell_pattern_go_with_their_own_frames(tmp_path, monkeypat
     assert hidden == [1, 2, 10, 1, 10, 2, 2, 10]
 
 
+@pytest.fixture
+def known(folder, tmp_path, monkeypatch):
+    """The arguments of a run with a given model and a quick stand-in for the uncertainty, and that model."""
+    burst = mirestore.read(folder)
+    shifts = np.outer(range(len(burst)), [1, -2])
+    model = mirestore.ForwardModel.from_kernels([[[1]]] * len(burst), burst.size, burst.channels, 1, shifts)
+    model.save(tmp_path / "model.npz")
+    monkeypatch.setitem(vars(mirestore), "uncertainty", lambda burst, model: deviations(burst))
+    return [folder, "--model", tmp_path / "model.npz", "--workers", 1, "-o", tmp_path / "out.png"], model
+
+
+def deviations(burst):
+    shape = (*burst.size, 3) if burst.channels == 3 else burst.size
+    return np.random.default_rng(0).uniform(1e-4, 3, shape).astype(np.float32)
+
+
+def test_aligned_frames_are_written_in_the_results_format(known, folder, tmp_path):
+    arguments, model = known
+    for _ in range(2):
+        assert command(*arguments, "--aligned", tmp_path / "new" / "aligned") == 0
+    written, expected = mirestore.read(tmp_path / "new" / "aligned"), mirestore.align(folder, model)
+    assert [facts["path"].name for facts in written.metadata] == [f"000{index}.png" for index in range(len(model))]
+    np.testing.assert_allclose(np.array(written.frames) / 255, expected.filled(0), atol=0.51 / 255)
+
+
+def test_aligned_frames_replace_no_foreign_file_without_being_asked(known, tmp_path, capsys):
+    (tmp_path / "0001.png").write_text("mine")
+    assert command(*known[0], "--aligned", tmp_path) == 2
+    assert "0001.png: it exists, and mirestore did not write it" in capsys.readouterr().err
+    assert {path.name for path in tmp_path.glob("*.png")} == {"0001.png"}
+    assert command(*known[0], "--aligned", tmp_path, "--overwrite") == 0
+    assert mirestore.read(tmp_path / "0001.png").size == known[1].size
+
+
+@pytest.mark.parametrize("name", ["sigma.npy", "sigma.tif", "sigma.fits"])
+@pytest.mark.parametrize("raw", [False, True])
+def test_the_uncertainty_is_plain_numbers_and_never_a_frame(known, folder, tmp_path, name, raw):
+    if name.endswith("fits"):
+        pytest.importorskip("astropy")
+    arguments = known[0]
+    if raw:
+        (folder := tmp_path / "raw").mkdir()
+        size = mirestore.read(write_dng(folder / "a.dng", scene(), PATTERNS["RGGB"])).size
+        mirestore.ForwardModel.from_kernels([[[1]]], size, cfa="RGGB").save(tmp_path / "model.npz")
+    burst = mirestore.read(folder)
+    for _ in range(2):
+        assert command(folder, *arguments[1:], "--uncertainty", folder / name) == 0
+    assert np.array_equal(mirestore.read(folder / name)[0], deviations(burst))
+
+
+def test_the_kind_of_motion_reaches_the_fit(folder, tmp_path, monkeypatch):
+    def fit(burst, **options):
+        given.update(options)
+        raise KeyboardInterrupt
+
+    given = {}
+    monkeypatch.setattr(mirestore, "fit", fit)
+    command(folder, "-o", tmp_path / "out.png", "--motion", "translation")
+    assert given == {"motion": "translation"}
+
+
 def test_a_closed_pipe_is_no_error():
     reader, writer = os.pipe()
     os.close(reader)
@@ -140,6 +201,13 @@ def test_a_truncated_raw_file_gives_one_line_and_no_file(tmp_path):
         (["-o", "burst/2.png"], "one of the inputs"),
         (["-o", "out.png", "--save-model", "burst/2.png"], "one of the inputs"),
         (["-o", "out.png", "--save-model", "out.png"], "another option"),
+        (["-o", "out.png", "--aligned", "burst"], "it holds the inputs"),
+        (["-o", "out.png", "--aligned", "burst/2.png/aligned"], "is not a folder"),
+        (["-o", "out.png", "--aligned", "out.png"], "another option"),
+        (["-o", "0001.png", "--aligned", "."], "another option"),
+        (["-o", "out.png", "--uncertainty", "sigma.png"], "plain numbers"),
+        (["-o", "out.png", "--uncertainty", "missing/sigma.npy"], "no folder"),
+        (["-o", "out.tif", "--uncertainty", "out.tif"], "another option"),
         (["-o", "out.png", "--crop", "0:99,0:9"], "cannot crop rows 0:99"),
     ],
 )
@@ -152,7 +220,16 @@ def test_bad_requests_fail_before_the_work(folder, monkeypatch, capsys, options,
 
 
 @pytest.mark.parametrize(
-    "option", ["--scale=5", "--frames=7", "--frames=best:0", "--crop=1:2", "--reference=first", "--smoothing=nan"]
+    "option",
+    [
+        "--scale=5",
+        "--frames=7",
+        "--frames=best:0",
+        "--crop=1:2",
+        "--reference=first",
+        "--smoothing=nan",
+        "--motion=affine",
+    ],
 )
 def test_bad_options_give_one_line(capsys, option):
     with pytest.raises(SystemExit, match="2"):

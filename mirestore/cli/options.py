@@ -9,6 +9,7 @@ from ..errors import InputError
 
 FRAMES_HELP = "frames to use, from 0 and without STOP"
 VALID_HELP = "a picture that is black at unusable pixels; or one for each frame"
+MOTIONS = ("translation", "homography", "flow")
 
 
 def add_reading(parser: argparse.ArgumentParser, *, burst: bool = True) -> None:
@@ -31,6 +32,7 @@ def add_restoring(parser: argparse.ArgumentParser, *, burst: bool = True) -> Non
     add("--scale", type=int, choices=(1, 2, 3, 4), help="how many times to enlarge (default: 1)")
     if burst:
         add("--reference", type=_reference, metavar="N|best", help="the frame whose view the result has (default: 0)")
+        add("--motion", choices=MOTIONS, help="how the frames may differ from the reference (default: estimated)")
     add("--max-blur", type=_amount, metavar="PIXELS", help="the longest shake; 0 for none (default: estimated)")
     add("--lens", type=Path, metavar="FILE", help="a known lens: a saved model (.npz), or a kernel (.npy)")
     add("--smoothing", type=_factor, metavar="FACTOR", help="a factor on the estimated weight of the prior")
@@ -106,7 +108,7 @@ def _masks(path: Path, crop: tuple[slice, slice] | None) -> list[Any]:
 
 def restoring(arguments: argparse.Namespace) -> dict[str, Any]:
     """The keywords for `restore`."""
-    keywords = _given(arguments, "scale", "reference", "max_blur", "smoothing", "workers", "progress")
+    keywords = _given(arguments, "scale", "reference", "motion", "max_blur", "smoothing", "workers", "progress")
     if arguments.lens:
         keywords["lens"] = _lens(arguments.lens, arguments.scale or 1)
     return keywords

@@ -13,6 +13,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", required=True, type=Path, metavar="FILE", help="the result: .png, .tif, .fits, .dng, ...")
     add("--model", type=Path, metavar="FILE", help="restore with this saved model, and fit none")
     add("--save-model", type=Path, metavar="FILE", help="also save the fitted model, as .npz")
+    add("--aligned", type=Path, metavar="FOLDER", help="also write the frames on the reference's grid")
+    add(
+        "--uncertainty", type=Path, metavar="FILE", help="also write the result's standard deviation: .npy, .tif, .fits"
+    )
     options.add_report(parser)
     options.add_privacy(parser)
     options.add_reading(parser)
@@ -21,14 +25,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from .. import io
+    from . import extras
 
-    outputs = [path for path in (arguments.output, arguments.save_model, arguments.report) if path]
+    outputs = [
+        path for path in (arguments.output, arguments.save_model, arguments.uncertainty, arguments.report) if path
+    ]
+    side_inputs = [arguments.model, arguments.lens, *options.mask_paths(arguments)]
     io.check_output(arguments.output)
-    options.check_apart(outputs, [arguments.model, arguments.lens, *options.mask_paths(arguments)])
+    if arguments.uncertainty:
+        extras.check_uncertainty(arguments.uncertainty)
+    options.check_apart(outputs, side_inputs)
     with quiet_decoders():
         burst = io.read(arguments.inputs, **options.reading(arguments))
     io.check_output(arguments.output, burst)
     options.check_outputs(arguments, *outputs, burst=burst)
+    if aligned := arguments.aligned and extras.aligned_paths(arguments, burst):
+        options.check_apart([*outputs, arguments.aligned, *aligned], side_inputs)
+        options.check_outputs(arguments, *aligned if arguments.aligned.exists() else (), burst=burst)
 
     from ..model.forward import ForwardModel
     from .jobs import restore_to_file
@@ -38,6 +51,10 @@ def run(arguments: argparse.Namespace) -> int:
     image, model = restore_to_file(burst, arguments.output, writing, model=saved, **options.restoring(arguments))
     if arguments.save_model:
         model.save(arguments.save_model)
+    if aligned:
+        extras.write_aligned(aligned, burst, model, keep_location=arguments.keep_location)
+    if arguments.uncertainty:
+        extras.write_uncertainty(arguments.uncertainty, burst, model)
     if arguments.report:
         from ..report import write_report
 
