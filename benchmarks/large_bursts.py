@@ -5,7 +5,7 @@ import tifffile
 from harness import PHOTOS, photograph
 
 from mirestore import ForwardModel
-from mirestore.evaluation.handheld import gaussian_lens, random_motion, random_shake
+from mirestore.evaluation.handheld import gaussian_lens, random_jolts, random_motion, shake_of
 from mirestore.model.frame import FrameModel
 from mirestore.model.response import linear_to_srgb, srgb_to_linear
 from mirestore.operators import Camera
@@ -38,7 +38,9 @@ def shaken_frames(size, count, cfa=None):
     scene, radius = collage(size, random), np.hypot(*centre)
     roll = np.degrees(ROLL / radius)
     frames = tuple(
-        FrameModel(random_motion(random, SHIFT, roll, centre), shake=random_shake(random, BLUR, roll, 1, radius))
+        FrameModel(
+            random_motion(random, SHIFT, roll, centre), shake=shake_of(random_jolts(random), BLUR, roll, 1, radius)
+        )
         for _ in range(count)
     )
     model = ForwardModel(size, 3, frames, Camera(tuple(centre)), cfa=cfa, lens=gaussian_lens(0.4))

@@ -5,7 +5,7 @@ python benchmarks/quality.py reduced-x4 camera-x4 --method net.pth
 python benchmarks/quality.py levin --data path/to/Levin09blurdata
 """
 
-from itertools import islice
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,7 @@ from mirestore.evaluation.datasets import READERS
 from mirestore.evaluation.handheld import gaussian_lens
 from mirestore.evaluation.methods import for_burst
 
+SHAKEN = {"frames": 6, "blur": 6}  # to which single effects are added
 # Keywords of `simulate`.
 SUITES = {
     "shake": {"frames": 4, "blur": 14, "roll": 1.5, "shift": 6},
@@ -28,12 +29,27 @@ SUITES = {
     "raw-x2": {"frames": 10, "scale": 2, "blur": 0, "cfa": "RGGB", "noise": 0.01},
     "camera-x4": {"frames": 12, "scale": 4, "blur": 2, "noise": 0.01},
     "reduced-x4": {"frames": 12, "blur": 0, "noise": 0, "shift": 8},
+    "plain": SHAKEN,
+    "parallax": SHAKEN | {"parallax": 4},
+    "subject": SHAKEN | {"moving": 4, "moving_blur": 3},
+    "lights": SHAKEN | {"lights": 20},
+    "overlay": SHAKEN | {"overlay": True},
+    "rolling": SHAKEN | {"readout": 1.5},
+    "rolling-portrait": SHAKEN | {"readout": 1.5, "readout_axis": 1},
+    "tone": SHAKEN | {"tone": 0.7},
+    "balance": SHAKEN | {"balance": 0.1},
+    "flicker": SHAKEN | {"flicker": 0.2},
+    "defocus": {"frames": 4, "blur": 0, "defocus": [2, 0, 3, 1.5]},
+    "focus-bracket": {"frames": 4, "blur": 0, "defocus": [(0, 6), (-2, 4), (-4, 2), (-6, 0)]},
+    "phone-x2": {"frames": 8, "scale": 2, "blur": 2, "tone": 0.5, "demosaic": True, "sharpen": 0.8, "jpeg": 90},
 }
 REDUCTIONS = {"reduced-x4": 4}  # these frames are shrunk afterwards, as single-image networks' training pictures are
 
 
 def simulated(suite, arguments):
     camera = SUITES[suite] | ({"frames": arguments.frames} if arguments.frames else {})
+    if "defocus" in camera:  # it has an entry for each frame
+        camera["defocus"] = list(islice(cycle(camera["defocus"]), camera["frames"]))
     for name, burst, truth, _ in shots(arguments, **camera):
         if suite in REDUCTIONS:
             burst = in_eight_bits([bicubic_reduction(frame, REDUCTIONS[suite]) / 255 for frame in burst])

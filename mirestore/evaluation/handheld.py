@@ -1,4 +1,4 @@
-"""A random hand-held camera: where it points in each frame, how it shakes, and its lens."""
+"""A random hand-held camera: where it points in each frame, how it shakes, its white balance and its lens."""
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
@@ -35,21 +35,39 @@ def gaussian_lens(width: float, length: float | None = None, angle: float = 0.0)
     return kernel / kernel.sum()
 
 
-def random_shake(random: np.random.Generator, extent: float, roll: float, scale: int, radius: float) -> Shake:
-    """A smooth path with its mean at rest, `extent` input pixels across, that turns through `roll` degrees.
+def disc_lens(radius: float) -> np.ndarray:
+    """The kernel of a lens that is out of focus: odd-sized, with sum 1. The radius is in output pixels."""
+    offsets = np.arange(-np.ceil(radius), np.ceil(radius) + 1)
+    kernel = (radius + 0.5 - np.hypot(offsets[:, None], offsets)).clip(0, 1)
+    return kernel / kernel.sum()
 
-    `scale`, and the distance `radius` from the frame's centre to its corners, set how finely it is sampled.
+
+def random_jolts(random: np.random.Generator, exposures: float = 1.0) -> np.ndarray:
+    """The (steps, 3) white noise from which `shake_of` makes a path that lasts so long."""
+    return random.standard_normal((round(exposures * PATH_STEPS), 3))
+
+
+def shake_of(jolts: np.ndarray, extent: float, roll: float, scale: int, radius: float) -> Shake:
+    """A smooth path with its mean at rest.
+
+    In its middle exposure, it is `extent` input pixels across and turns through `roll` degrees. `scale`, and the
+    distance `radius` from the frame's centre to its corners, set how finely it is sampled.
     """
-    velocity = gaussian_filter1d(random.standard_normal((PATH_STEPS, 3)), TREMOR * PATH_STEPS, axis=0)
     if extent == 0:
         return Shake()
-    path = np.cumsum(velocity, axis=0)
-    path[:, :2] *= extent / np.ptp(path[:, :2], axis=0).max()
-    path[:, 2] *= np.radians(roll) / np.ptp(path[:, 2])
-    count = 2 + int(POSES_PER_PIXEL * scale * (extent + radius * np.radians(roll) / 2))
-    instants = np.linspace(0, PATH_STEPS - 1, count)
-    poses = np.stack([np.interp(instants, np.arange(PATH_STEPS), part) for part in path.T], axis=1)
+    path, steps = np.cumsum(gaussian_filter1d(jolts, TREMOR * PATH_STEPS, axis=0), axis=0), len(jolts)
+    spans = np.ptp(path[(steps - PATH_STEPS) // 2 :][:PATH_STEPS], axis=0)
+    path[:, :2] *= extent / spans[:2].max()
+    path[:, 2] *= np.radians(roll) / spans[2]
+    count = round(steps / PATH_STEPS * (2 + int(POSES_PER_PIXEL * scale * (extent + radius * np.radians(roll) / 2))))
+    instants = np.linspace(0, steps - 1, count)
+    poses = np.stack([np.interp(instants, np.arange(steps), part) for part in path.T], axis=1)
     return Shake(poses - poses.mean(axis=0), np.full(count, 1 / count))
+
+
+def random_balance(random: np.random.Generator, share: float) -> np.ndarray | None:
+    """Gains of red, green and blue, as automatic white balance would vary them."""
+    return 1 + random.uniform(-share, share, 3) * [1, 0, 1] if share else None
 
 
 def random_motion(random: np.random.Generator, shift: float, roll: float, centre: np.ndarray) -> np.ndarray:

@@ -1,31 +1,27 @@
-"""Bursts with a known truth, from a photograph and a simulated hand-held camera.
-
-Every pose of an exposure is one cubic-spline warp by SciPy, and a frame is their sum. That shares neither the filter
-flow nor the interpolation of `Imaging`, so the solver does not meet its own approximations here.
-"""
+"""Bursts with a known truth, from a photograph and a simulated hand-held camera."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
-from scipy.signal import convolve2d
 
-from .._input.mosaic import parse_pattern, tile_pattern
+from .._input.mosaic import parse_pattern
 from ..burst import Burst, Encoding, as_burst
 from ..errors import InputError
 from ..io import load
 from ..model.forward import ForwardModel
-from ..model.frame import CoarseMap, FrameModel
+from ..model.frame import FrameModel
 from ..model.response import MID_GREY, Response, channels_first, channels_last, srgb_to_linear
 from ..operators import Camera
-from ..operators.sensor import block_centre
-from ..operators.warp import project, rescaling
-from .handheld import gaussian_lens, random_motion, random_shake, rigid
+from ..operators.warp import project
+from . import processing
+from .effects import Effects
+from .exposure import Exposure
+from .handheld import gaussian_lens, random_balance, random_jolts, random_motion, shake_of
+from .scenery import Arrangement, with_lamps
 
 LENS_WIDTH = 0.3  # input pixels: about the standard deviation of a square pixel's aperture
-OBJECT_RADIUS = 0.15  # of the picture's shorter side
 SPLINE_MARGIN = 8  # output pixels within which a spline feels the border
 
 
@@ -62,6 +58,7 @@ def simulate_with_model(
     gains: float | Sequence[float] = 1.0,
     moving: float = 0.0,
     encoding: Encoding = "srgb",
+    **more: Any,
 ) -> tuple[Burst, np.ndarray, ForwardModel]:
     """A hand-held burst of a photograph, its truth, and the true forward model.
 
@@ -92,15 +89,18 @@ def simulate_with_model(
         Input pixels by which a disc crosses the scene from each frame to the next; 0 for no disc.
     encoding : {"srgb", "linear"}
         Of the frames and the truth.
+    **more
+        Those of `Effects`: a rolling shutter, parallax, a tone curve and so on.
 
     Returns
     -------
     burst : Burst
-        Of float32 frames, clipped at 1.
+        Of float32 frames, clipped at 1. With a tone curve, it states no encoding.
     truth : ndarray of float32
-        On the first frame's grid at its mean pose, `scale` times its size.
+        On the first frame's grid at its mean pose, `scale` times its size. It has that frame's exposure, flicker,
+        tone curve, clipping and overlay, but no blur, noise or other processing.
     model : ForwardModel
-        It masks the disc, where there is one, and does not follow it.
+        It masks the disc, and what the post hides. It knows nothing of demosaicking, sharpening or compression.
     """
     if frames < 1 or scale not in (1, 2, 3, 4):
         raise InputError(f"simulate takes at least one frame and a scale of 1 to 4, not {frames} and {scale}")
@@ -116,18 +116,27 @@ def simulate_with_model(
         lens = gaussian_lens(LENS_WIDTH * scale) if scale > 1 else np.ones((1, 1))
     if np.ndim(lens) != 2 or not all(side % 2 for side in np.shape(lens)):
         raise InputError(f"lens must be a 2-D kernel with odd sides, not of shape {np.shape(lens)}")
+    effects = Effects(**more)
+    effects.check(len(planes), mosaic=cfa is not None)
 
-    # Separate streams, so that changing the noise leaves the motion as it was.
-    hand, sensor = np.random.default_rng(seed).spawn(2)
+    # Separate streams, so that changing the noise or one effect leaves the rest as it was.
+    hand, sensor, shutter, white_balance, staging = np.random.default_rng(seed).spawn(5)
     centre = (np.array(size) - 1) / 2
     extents, deviations = _each(blur, frames, "blur"), _each(noise, frames, "noise")
     exposures = _each(gains, frames, "gains")
-    response = Response("linear" if cfa is not None else encoding, ceiling=1.0)
+    curve = processing.contrast_curve(effects.tone)
+    response = Response("linear" if cfa is not None else encoding, ceiling=1.0, curve=curve)
+
+    def jolts() -> np.ndarray:
+        earlier, later = (random_jolts(shutter, effects.readout / 2) for _ in range(2))
+        return np.vstack([earlier, random_jolts(hand), later])
+
     frame_models = [
         FrameModel(
             motion=random_motion(hand, shift, roll, centre) if index else np.eye(3),
-            shake=random_shake(hand, extents[index], roll, scale, float(np.hypot(*centre))),
+            shake=shake_of(jolts(), extents[index], roll, scale, float(np.hypot(*centre))),
             gain=exposures[index] / exposures[0],
+            balance=random_balance(white_balance, effects.balance) if index else None,
             shot=(1 - read_share) * deviations[index] ** 2 / MID_GREY,
             read=read_share * deviations[index] ** 2,
             noise=deviations[index] * float(response.slope(np.array(MID_GREY))),
@@ -145,18 +154,64 @@ def simulate_with_model(
         lens=np.asarray(lens, float) / np.sum(lens),
     )
 
-    scene, margin = _surroundings(planes, model)
-    truth = _with_disc(scene, model, 0 if moving else None)[:, margin:-margin, margin:-margin]
-    still = None if moving else _through_optics(scene, model)
+    recorded, truth, model = _shoot(planes, model, effects, moving, sensor, staging)
+    recorded = [channels_last(values, picture.ndim if cfa is None else 2) for values in recorded]
+    burst = as_burst(recorded, cfa=model.cfa, encoding=None if curve else response.encoding)
+    return burst, channels_last(truth, picture.ndim), model
+
+
+def _shoot(
+    planes: np.ndarray,
+    model: ForwardModel,
+    effects: Effects,
+    moving: float,
+    sensor: np.random.Generator,
+    staging: np.random.Generator,
+) -> tuple[list[np.ndarray], np.ndarray, ForwardModel]:
+    """The frames' values and the truth's, and the model once it holds the effects too."""
+    focus, phases = effects.focus(len(model)), staging.uniform(0, 2 * np.pi, len(model))
+    exposures = [
+        Exposure(model, index, effects.readout, int(effects.readout_axis), focus[index], effects.flicker, phases[index])
+        for index in range(len(model))
+    ]
+    arrangements = _arrangements(model, effects, moving, staging)
+    # Steadying the first frame's lines can take a pose as far again.
+    scene, margin = _surroundings(
+        planes, model, model.reach * bool(effects.readout) + model.scale * np.abs(focus).max()
+    )
+    scene = with_lamps(scene, model, effects.lights, staging)
+
+    unchanging = arrangements[0].post is None and arrangements[0].travel is None and not focus.any()
+    shared = exposures[0].optics(scene, margin) if unchanging else None
     recorded = []
-    for index in range(frames):
-        light = _through_optics(_with_disc(scene, model, moving * index), model) if still is None else still
-        values = _record(_expose(light, margin, model, index), model, index, sensor)
-        recorded.append(channels_last(values, picture.ndim if cfa is None else 2))
-    if moving:
-        model = replace(model, frames=tuple(_mask_disc(model, index, moving * index) for index in range(frames)))
-    burst = as_burst(recorded, cfa=model.cfa, encoding=response.encoding)
-    return burst, channels_last(response.to_values(truth), picture.ndim), replace(model, brightness=float(truth.mean()))
+    for exposure, arrangement in zip(exposures, arrangements, strict=True):
+        light = exposure.gather(exposure.optics(arrangement(scene), margin) if shared is None else shared, margin)
+        recorded.append(processing.record(light, model, exposure.frame, effects, sensor))
+
+    light = exposures[0].banded(replace(arrangements[0], smear=0)(scene)[:, margin:-margin, margin:-margin])
+    light = light.clip(None, 1) if effects.lights or effects.flicker else light
+    truth = model.response.to_values(light)
+    if effects.overlay:
+        truth, model = processing.captioned(truth, model), replace(model, overlay=processing.overlay_map(model))
+
+    model = replace(model, frames=tuple(exposure.described() for exposure in exposures), brightness=light.mean())
+    blur = (model.reach + max(model.lens.shape) / 2) / model.scale
+    frames = (
+        exposure.shaded(arrangement.described(frame, blur), exposures[0])
+        for frame, exposure, arrangement in zip(model.frames, exposures, arrangements, strict=True)
+    )
+    return recorded, truth, replace(model, frames=tuple(frames))
+
+
+def _arrangements(
+    model: ForwardModel, effects: Effects, moving: float, random: np.random.Generator
+) -> list[Arrangement]:
+    smears = _each(effects.moving_blur, len(model), "moving_blur")
+    posts = effects.parallax * np.vstack([(0, 0), random.uniform(-1, 1, (len(model) - 1, 2))])
+    return [
+        Arrangement(model, post if effects.parallax else None, moving * index if moving or any(smears) else None, smear)
+        for index, (post, smear) in enumerate(zip(posts, smears, strict=True))
+    ]
 
 
 def _each(values: float | Sequence[float], frames: int, name: str) -> list[float]:
@@ -165,68 +220,11 @@ def _each(values: float | Sequence[float], frames: int, name: str) -> list[float
     return np.broadcast_to(values, frames).astype(float).tolist()
 
 
-def _surroundings(planes: np.ndarray, model: ForwardModel) -> tuple[np.ndarray, int]:
+def _surroundings(planes: np.ndarray, model: ForwardModel, spare: float) -> tuple[np.ndarray, int]:
     """The middle of the photograph with a margin that holds all that any frame sees, and that margin."""
-    corners = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * model.size
-    travel = max(np.abs(project(motion, corners) - corners).max() for motion in model.motion)
-    margin = int(model.scale * travel + model.reach) + max(model.lens.shape) // 2 + SPLINE_MARGIN
+    travel = max(np.abs(project(motion, model.corners) - model.corners).max() for motion in model.motion)
+    margin = int(model.scale * travel + model.reach + spare) + max(model.lens.shape) // 2 + SPLINE_MARGIN
     top, left = (np.array(planes.shape[1:]) - model.output_size) // 2
     rows, columns = np.array(model.output_size) + 2 * margin
     padded = np.pad(planes, [(0, 0), (margin, margin), (margin, margin)], "symmetric")
     return padded[:, top : top + rows, left : left + columns], margin
-
-
-def _through_optics(scene: np.ndarray, model: ForwardModel) -> np.ndarray:
-    """The spline coefficients of the scene after the lens K and the averaging that is part of D."""
-    light = ndimage.convolve(scene, convolve2d(model.lens, block_centre(model.scale)[0])[None])
-    return np.array([ndimage.spline_filter(plane, output=np.float32) for plane in light])
-
-
-def _expose(light: np.ndarray, margin: int, model: ForwardModel, index: int) -> np.ndarray:
-    """One frame's light: the sum over its poses of the scene as each one sees it."""
-    frame, centre = model.frames[index], np.array(model.camera.centre)
-    to_light = rescaling(1, np.full(2, margin + block_centre(model.scale)[1])) @ model.to_output()
-    total = np.zeros((len(light), *model.size), np.float32)
-    for pose, weight in zip(frame.shake.poses, frame.shake.weights, strict=True):
-        warp = to_light @ np.linalg.inv(rigid(pose, centre)) @ frame.motion
-        for plane, coefficients in zip(total, light, strict=True):
-            plane += weight * ndimage.affine_transform(coefficients, warp, output_shape=model.size, prefilter=False)
-    return frame.gain * total
-
-
-def _record(light: np.ndarray, model: ForwardModel, index: int, random: np.random.Generator) -> np.ndarray:
-    """The colour filter, noise, encoding and clipping. Linear data keeps its noise below black, as RAW files do."""
-    frame = model.frames[index]
-    if model.cfa is not None:
-        light = np.take_along_axis(light, tile_pattern(model.cfa, model.size)[None], axis=0)
-    noisy = light + np.sqrt(frame.shot * light.clip(0) + frame.read) * random.standard_normal(light.shape)
-    return model.response.to_values(noisy).clip(0 if model.encoding == "srgb" else None, 1).astype(np.float32)
-
-
-def _disc(model: ForwardModel, travel: float) -> tuple[np.ndarray, float]:
-    """The disc's offset from the picture's centre after `travel`, and its radius, in input pixels."""
-    return np.array([0, -0.2 * model.size[1]]) + travel * np.array([0.6, 0.8]), OBJECT_RADIUS * min(model.size)
-
-
-def _with_disc(scene: np.ndarray, model: ForwardModel, travel: float | None) -> np.ndarray:
-    """The scene behind a disc that bears the scene's own middle, upside down."""
-    if travel is None:
-        return scene
-    offset, radius = _disc(model, travel)
-    pixels = np.moveaxis(np.indices(scene.shape[1:]), 0, -1) - (np.array(scene.shape[1:]) - 1) / 2
-    distance = np.linalg.norm(pixels - model.scale * offset, axis=-1)
-    cover = (model.scale * radius + 0.5 - distance).clip(0, 1).astype(np.float32)
-    face = np.array([ndimage.shift(plane[::-1, ::-1], model.scale * offset, mode="mirror") for plane in scene])
-    return scene + cover * (face.clip(0, 1) - scene)
-
-
-def _mask_disc(model: ForwardModel, index: int, travel: float) -> FrameModel:
-    """A frame's model without the pixels that the disc touches, there or in the first frame."""
-    frame = model.frames[index]
-    if travel == 0:
-        return frame
-    seen = project(frame.motion, np.moveaxis(np.indices(model.size), 0, -1)) - model.camera.centre
-    spread = (model.reach + max(model.lens.shape) / 2) / model.scale
-    discs = _disc(model, 0), _disc(model, travel)
-    clear = np.all([np.linalg.norm(seen - offset, axis=-1) > radius + spread for offset, radius in discs], axis=0)
-    return replace(frame, agreement=CoarseMap(clear.astype(np.float32), 1))
