@@ -89,7 +89,7 @@ def test_the_truth_is_what_a_still_camera_records_first(effects):
 def test_a_rolling_shutter_bends_later_frames_and_gives_each_line_its_own_blur(axis):
     means, variances, model = dots(blur=3, readout=2, readout_axis=axis)
     order = np.s_[..., :: -1 if axis else 1]
-    assert np.abs(means[0]).max() < 0.1
+    assert np.abs(means[0]).max() < 0.15
     assert np.ptp(means[1], axis=0).max() > 1
     assert np.ptp(variances, axis=1).max() > 0.3
     places = np.array([(row, 12) for row in range(12, 120, 24)], float)

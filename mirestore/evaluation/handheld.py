@@ -56,10 +56,13 @@ def shake_of(jolts: np.ndarray, extent: float, roll: float, scale: int, radius: 
     if extent == 0:
         return Shake()
     path, steps = np.cumsum(gaussian_filter1d(jolts, TREMOR * PATH_STEPS, axis=0), axis=0), len(jolts)
-    spans = np.ptp(path[(steps - PATH_STEPS) // 2 :][:PATH_STEPS], axis=0)
-    path[:, :2] *= extent / spans[:2].max()
-    path[:, 2] *= np.radians(roll) / spans[2]
-    count = round(steps / PATH_STEPS * (2 + int(POSES_PER_PIXEL * scale * (extent + radius * np.radians(roll) / 2))))
+    middle = path[(steps - PATH_STEPS) // 2 :][:PATH_STEPS]
+    path[:, :2] *= extent / np.ptp(middle[:, :2], axis=0).max()
+    path[:, 2] *= np.radians(roll) / np.ptp(middle[:, 2])
+    count = 2 + int(POSES_PER_PIXEL * scale * (extent + radius * np.radians(roll) / 2))
+    # Before and after the middle the hand may be faster, and its poses must lie as close.
+    fastest, fastest_in_middle = (np.abs(np.diff(each[:, :2], axis=0)).max() for each in (path, middle))
+    count = round(count * steps / PATH_STEPS * fastest / fastest_in_middle)
     instants = np.linspace(0, steps - 1, count)
     poses = np.stack([np.interp(instants, np.arange(steps), part) for part in path.T], axis=1)
     return Shake(poses - poses.mean(axis=0), np.full(count, 1 / count))
