@@ -51,8 +51,8 @@ def align(
     return np.ma.stack([aligned_frame(burst, model, index) for index in range(len(model))])
 
 
-def aligned_frame(burst: Burst, model: ForwardModel, index: int) -> np.ma.MaskedArray:
-    """One frame of `align`, for a burst that is known to be the model's."""
+def aligned_frame(burst: Burst, model: ForwardModel, index: int, scale: int = 1) -> np.ma.MaskedArray:
+    """One frame of `align`, enlarged by `scale`, for a burst that is known to be the model's."""
     frame, whole, picture = model.frames[index], model.whole, enlarged(burst, index, 1)
     known = frame.unmasked(*whole) & ~model.covered(*whole)
     if (valid := burst.valid[index]) is not None:
@@ -63,6 +63,9 @@ def aligned_frame(burst: Burst, model: ForwardModel, index: int) -> np.ma.Masked
     # A known kernel may lie off its centre, which moves the picture too.
     sources, found = frame.sources(rescaling(1, frame.shake.mean[:2]), model.size)
     seen = found & (cv2.remap(known.astype(np.float32), sources[1], sources[0], cv2.INTER_LINEAR) > 1 - MASKED_SHARE)
+    if scale > 1:
+        sources = np.array([cv2.resize(axis, None, fx=scale, fy=scale) for axis in sources])
+        seen = seen.repeat(scale, axis=0).repeat(scale, axis=1)
     planes = [ndimage.spline_filter(plane, 2, np.float32) for plane in channels_first(picture)]
     padded = np.pad(planes, [(0, 0), *[(SPLINE_REACH,) * 2] * 2], "reflect")
     (moved,) = Warp(padded.shape[1:], sources[None] + SPLINE_REACH)(padded[None])

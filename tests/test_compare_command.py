@@ -101,6 +101,7 @@ def test_restore_writes_a_report_but_never_over_a_picture(tmp_path):
     write_scene(tmp_path)
     assert main(["restore", f"{tmp_path}/frames", "-o", "out.png", "--max-blur", "0", "--report", "report.html"]) == 0
     assert "<td>2.png</td>" in (tmp_path / "report.html").read_text()
+    assert "<td>--max-blur</td><td>0.0</td>" in (tmp_path / "report.html").read_text()
     with pytest.raises(SystemExit):
         main(["restore", "frames", "-o", "out.png", "--report", "truth.png"])
 

@@ -84,8 +84,9 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         print((as_csv if arguments.csv else as_latex if arguments.latex else as_markdown)(*tables), end="")
     if arguments.report:
-        from ..report import table_section, write_page
+        from ..report import options_section, table_section, write_page
 
+        sections.append(options_section(options.as_typed(arguments)))
         write_page(arguments.report, "Comparison", [*map(table_section, tables if many else []), *sections])
     failures = summary.failures(records)
     if arguments.csv:  # it has no room for notes

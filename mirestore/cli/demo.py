@@ -58,6 +58,6 @@ def run(arguments: argparse.Namespace) -> int:
     with whole_file(arguments.output) as temporary:
         temporary.write_bytes(figure.getvalue())
     if arguments.report:
-        write_report(arguments.report, burst, model, images["mirestore"])
+        write_report(arguments.report, burst, model, images["mirestore"], options.as_typed(arguments))
     print(f"Wrote {arguments.output}.")
     return 0

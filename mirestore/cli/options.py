@@ -114,6 +114,14 @@ def restoring(arguments: argparse.Namespace) -> dict[str, Any]:
     return keywords
 
 
+def as_typed(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The options by their flags, for a report."""
+    named = {
+        name: value for name, value in vars(arguments).items() if name not in ("command", "inputs") and value != []
+    }
+    return {f"--{name.replace('_', '-')}": value for name, value in named.items()}
+
+
 def _given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
     return {name: getattr(arguments, name) for name in names if getattr(arguments, name, None) is not None}
 

@@ -58,5 +58,5 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.report:
         from ..report import write_report
 
-        write_report(arguments.report, burst, model, image)
+        write_report(arguments.report, burst, model, image, options.as_typed(arguments))
     return 0

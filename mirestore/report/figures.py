@@ -12,11 +12,14 @@ from matplotlib.ticker import MaxNLocator
 
 from ..evaluation.compare import Score
 from ..model.forward import ForwardModel
-from .diagnostics import coverage, displacements, kernel_grid, shares
+from ..model.response import linear_to_srgb
+from .diagnostics import coverage, displacements, kernel_grid, shares, zoned_frames
 
 WIDTH = 10  # inches
 PANELS_ACROSS = 6
 KERNEL_GAMMA = 0.6  # brings out the faint parts of a path
+READOUT_PLACES = 7
+KERNEL_INCHES = 0.8
 GRID_LINE = 0.3  # the grey between kernels
 
 
@@ -41,6 +44,39 @@ def plot_kernels(model: ForwardModel, frames: Sequence[int] | None = None, *, po
         show_kernels(axes, grid)
         axes.set_title(f"frame {index}" + ("" if model.frames[index].used else ", left out"), fontsize="medium")
     figure.supxlabel(f"Each square is {grid.shape[-1]} output pixels wide.", fontsize="small")
+    return figure
+
+
+def plot_readout(model: ForwardModel) -> Figure:
+    """The kernels of the frames that have zones, from the first line of the sensor's readout to the last."""
+    frames = zoned_frames(model) or model.used
+    axis = int(np.ptp(model.frames[frames[0]].shake.zones, axis=0).argmax())
+    places = (1, READOUT_PLACES) if axis else (READOUT_PLACES, 1)
+    grid = np.concatenate([kernel_grid(model, index, places) for index in frames], axis=1 - axis)
+    inches = min(KERNEL_INCHES, (WIDTH - 1) / max(grid.shape[:2])) * np.array(grid.shape[1::-1])
+    figure = Figure(tuple(inches + 0.8), layout="constrained")
+    axes, side = figure.subplots(), grid.shape[-1]
+    show_kernels(axes, grid)
+    axes.set_axis_on()
+    lines = ((np.arange(READOUT_PLACES) + 0.5) / READOUT_PLACES * model.size[axis]).astype(int)
+    along, across = (axes.xaxis, axes.yaxis) if axis else (axes.yaxis, axes.xaxis)
+    for ruler, name, numbers in (along, ("row", "column")[axis], lines), (across, "frame", frames):
+        ruler.set_ticks((np.arange(len(numbers)) + 0.5) * side - 0.5, [str(number) for number in numbers])
+        ruler.set_label_text(name)
+    return figure
+
+
+def plot_response(model: ForwardModel) -> Figure:
+    """The value that the camera gives to each amount of light, beside plain sRGB."""
+    response, light = model.response, np.linspace(0, 1, 201) ** 2  # closer together in the steep shadows
+    figure = Figure((0.5 * WIDTH, 3.4), layout="constrained")
+    axes = figure.subplots()
+    axes.plot(
+        light, (response.to_values(light) - response.black) / (response.white - response.black), label="these frames"
+    )
+    axes.plot(light, linear_to_srgb(light), "--", color="0.5", linewidth=1, label="sRGB")
+    axes.set(xlabel="light", ylabel="value, from black to white", xlim=(0, 1), ylim=(0, 1))
+    axes.legend(frameon=False, loc="lower right")
     return figure
 
 

@@ -7,6 +7,8 @@ from html import escape
 from importlib.resources import files
 from io import BytesIO
 from os import PathLike, sep
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -14,6 +16,7 @@ from PIL import Image
 
 from .. import __version__
 from .._runtime.atomic import whole_file
+from ..aligning import aligned_frame
 from ..burst import Burst
 from ..evaluation.baselines import enlarged
 from ..evaluation.compare import Comparison
@@ -21,15 +24,22 @@ from ..evaluation.summary import Table, comparison_table
 from ..io import check_not_input
 from ..model.forward import ForwardModel
 from ..pipeline import fit
-from . import figures
-from .diagnostics import blur_lengths, displacements, for_display, shares
+from . import figures, maps
+from .diagnostics import blur_lengths, displacements, for_display, largest_flow, shares, sharpest_frame, zoned_frames
+from .verdict import verdict
 
 LOSSLESS_PIXELS = 4_000_000  # larger pictures go in as JPEG, or the page would run to hundreds of megabytes
 JPEG_QUALITY = 95
 DOTS_PER_INCH = 110
 
 
-def write_report(path: str | PathLike[str], burst: Burst, model: ForwardModel, image: np.ndarray) -> None:
+def write_report(
+    path: str | PathLike[str],
+    burst: Burst,
+    model: ForwardModel,
+    image: np.ndarray,
+    options: Mapping[str, Any] | None = None,
+) -> None:
     """Write the page for one restoration.
 
     Parameters
@@ -40,9 +50,11 @@ def write_report(path: str | PathLike[str], burst: Burst, model: ForwardModel, i
         Of that burst.
     image : ndarray
         What `restore` gave.
+    options : dict, optional
+        The keywords of the run, to be listed.
     """
     check_not_input(path, burst)
-    write_page(path, "Restoration", [restoration_section(burst, model, image)])
+    write_page(path, "Restoration", [restoration_section(burst, model, image), options_section(options or {})])
 
 
 def write_page(path: str | PathLike[str], title: str, sections: Iterable[str]) -> None:
@@ -68,11 +80,23 @@ def write_page(path: str | PathLike[str], title: str, sections: Iterable[str]) -
 
 
 def restoration_section(burst: Burst, model: ForwardModel, image: np.ndarray) -> str:
-    """A slider from the reference frame to the result, and what the model found."""
+    """The verdict, a slider from the sharpest frame to the result, and what the model found."""
     model.check(burst)
-    reference = model.reference or 0
-    pictures = [(f"frame {reference}", enlarged(burst, reference, model.scale)), ("result", image)]
-    return _viewer(pictures, burst, model) + _findings(burst, model)
+    *reference, sharpest = _frames_to_show(burst, model, model.reference or 0)
+    headline, *sentences = map(escape, verdict(model))
+    points = "".join(f"<li>{sentence}</li>" for sentence in sentences)
+    return (
+        f'<div class="verdict"><strong>{headline}</strong><ul>{points}</ul></div>'
+        + _viewer([sharpest, ("result", image), *reference], burst, model)
+        + _findings(burst, model)
+    )
+
+
+def options_section(options: Mapping[str, Any]) -> str:
+    """A table of the options that were given, if any were."""
+    rows = [[name, _spelled(value)] for name, value in options.items() if value is not None and value is not False]
+    table = Table(["option", "value"], rows, ["All others were estimated, or had their defaults."])
+    return f"<h2>Options</h2>{table_section(table)}" if rows else ""
 
 
 def comparison_section(comparison: Comparison, name: str | None = None) -> str:
@@ -81,8 +105,8 @@ def comparison_section(comparison: Comparison, name: str | None = None) -> str:
     With a `name`, the section is folded under it, to stand among others.
     """
     burst, model = comparison.burst, comparison.model or fit(comparison.burst, scale=comparison.scale)
-    reference = comparison.input_frames[0]
-    pictures = [(f"frame {reference}", enlarged(burst, reference, model.scale))]
+    frames = _frames_to_show(burst, model, comparison.input_frames[0])
+    pictures = frames[:1]
     for method, score in sorted(comparison.items(), key=lambda item: item[1].loss or 0):
         if score.image is not None and (alignment := score.alignment or score.truth_alignment):
             pictures.append((method, alignment(score.image)))
@@ -91,7 +115,7 @@ def comparison_section(comparison: Comparison, name: str | None = None) -> str:
     section = (
         table_section(comparison_table(comparison.as_dict()))
         + _figure(figures.plot_scores(comparison), "The scores of each method")
-        + _viewer(pictures, burst, model)
+        + _viewer(pictures + frames[1:], burst, model)
         + _findings(burst, model)
     )
     return section if name is None else f"<details><summary>{escape(name)}</summary>{section}</details>"
@@ -108,18 +132,48 @@ def table_section(table: Table) -> str:
     return f'<div class="wide"><table>{lines}</table></div>{notes}'
 
 
+def _frames_to_show(burst: Burst, model: ForwardModel, reference: int) -> list[tuple[str, np.ndarray]]:
+    """The reference, and then the sharpest frame if that is another, with the result's grid and exposure."""
+    index, first = sharpest_frame(burst, model), enlarged(burst, reference, model.scale)
+    if index == reference:
+        return [(f"frame {index} (sharpest)", first)]
+    response, frame, moved = model.response, model.frames[index], aligned_frame(burst, model, index, model.scale)
+    whole = np.where(moved.mask, enlarged(burst, index, model.scale), moved.data)  # so an overlay stays in its place
+    exposed = response.to_values((response.to_light(whole) - frame.offset) / frame.gain)
+    return [(f"frame {reference}", first), (f"frame {index} (sharpest)", exposed)]
+
+
+def _spelled(value: Any) -> str:
+    """An option's value as it would be typed, but for the folders of a path."""
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_spelled, value))
+    if isinstance(value, slice):
+        ends = (value.start, value.stop) if value.step is None else (value.start, value.stop, value.step)
+        return ":".join("" if end is None else str(end) for end in ends)
+    if isinstance(value, np.ndarray):
+        return f"an array of shape {value.shape}"
+    if isinstance(value, str | PathLike):
+        return Path(value).name or str(value)
+    return "yes" if value is True else getattr(value, "__name__", str(value))
+
+
 def _findings(burst: Burst, model: ForwardModel) -> str:
     (rows, columns), count = model.size, len(model)
-    parts: Mapping[str, Figure] = {
-        "Motion, noise and share": figures.plot_frames(model),
-        "Local kernels": figures.plot_kernels(model),
-        "Frames behind each pixel": figures.plot_coverage(model),
-        "Convergence": figures.plot_convergence(model),
+    # Each figure, and whether the model has what it shows.
+    parts = {
+        "Motion, noise and share": (figures.plot_frames, True),
+        "Local kernels": (figures.plot_kernels, True),
+        "Kernels along the readout": (figures.plot_readout, zoned_frames(model)),
+        "Flow": (maps.plot_flow, largest_flow(model)),
+        "Trust": (maps.plot_trust, True),
+        "Frames behind each pixel": (figures.plot_coverage, True),
+        "Response curve": (figures.plot_response, model.response.curve),
+        "Convergence": (figures.plot_convergence, model.history),
     }
     return (
         f"<h2>Frames</h2><p>{count} of {rows} × {columns} pixels; {model.encoding} encoding; scale {model.scale}.</p>"
         + table_section(_frame_table(burst, model))
-        + "".join(f"<h2>{title}</h2>{_figure(figure, title)}" for title, figure in parts.items())
+        + "".join(f"<h2>{title}</h2>{_figure(plot(model), title)}" for title, (plot, has) in parts.items() if has)
     )
 
 
