@@ -36,6 +36,9 @@ def example(name, folder, monkeypatch):
         ("restore_a_burst.py", {"restored.png", "kernels.png", "report.html"}),
         ("restore_mosaics.py", {"merged.dng", "merged.jpg"}),
         ("restore_a_clip.py", {"noisy.mp4", "restored.mp4"}),
+        ("known_kernels.py", set()),
+        ("pylops_operator.py", set()),
+        ("plug_in_a_denoiser.py", set()),
     ],
 )
 def test_examples_gain_on_their_first_frame(name, files, tmp_path, monkeypatch, capsys):
@@ -43,6 +46,11 @@ def test_examples_gain_on_their_first_frame(name, files, tmp_path, monkeypatch, 
     before, after = map(float, re.findall(r"([\d.]+) dB", capsys.readouterr().out))
     assert after > before + 3
     assert {path.name for path in tmp_path.iterdir()} == files
+
+
+def test_the_example_in_the_operators_reference_runs():
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "operators.md").read_text("utf-8"), re.DOTALL)
+    exec(code, {})
 
 
 def test_the_comparison_example_ranks_its_methods(tmp_path, monkeypatch):
