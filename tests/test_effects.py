@@ -22,22 +22,6 @@ def misfit(burst, truth, model):
     return np.sqrt(SelfSupervisedLoss(model, burst, [1], norm="l2")(truth))
 
 
-def dots(**options):
-    """For each frame, the mean offset and the variances of the images of five dots, from the first row to the last."""
-    photo = np.zeros((120, 24))
-    photo[12::24, 12] = 1
-    turned = options.get("readout_axis") == 1
-    burst, _, model = simulate_with_model(photo.T if turned else photo, 2, 1, **STILL | options)
-    images = np.array([frame.T if turned else frame for frame in burst]).reshape(2, 5, 24, 24)
-    return *moments(images / images.sum(axis=(2, 3), keepdims=True)), model
-
-
-def moments(kernels):
-    offsets = np.indices(kernels.shape[-2:]) - kernels.shape[-1] // 2
-    means, squares = (np.einsum("...ij,aij->...a", kernels, offsets**power) for power in (1, 2))
-    return means, squares - means**2
-
-
 @pytest.mark.parametrize(
     "effects",
     [
@@ -87,19 +71,31 @@ def test_the_truth_is_what_a_still_camera_records_first(effects):
 
 @pytest.mark.parametrize("axis", [0, 1])
 def test_a_rolling_shutter_bends_later_frames_and_gives_each_line_its_own_blur(axis):
-    means, variances, model = dots(blur=3, readout=2, readout_axis=axis)
-    order = np.s_[..., :: -1 if axis else 1]
-    assert np.abs(means[0]).max() < 0.15
-    assert np.ptp(means[1], axis=0).max() > 1
-    assert np.ptp(variances, axis=1).max() > 0.3
-    places = np.array([(row, 12) for row in range(12, 120, 24)], float)
-    sources = model.frames[1].sources(np.eye(3), model.size)[0][:, *places[order].astype(int).T].T
-    np.testing.assert_allclose(means[1], sources[order] - places, atol=0.1)
-    np.testing.assert_allclose(variances[0], moments(model.shake_kernels(0, places[order], 8))[1][order], atol=0.15)
+    # A thin stripe across all lines, so that each line shows its own kernel's profile.
+    photo, offsets = np.zeros((129, 24)), np.arange(-12, 12)
+    photo[:, 12] = 1
+    burst, _, model = simulate_with_model(
+        photo.swapaxes(0, axis), 2, 1, **STILL | {"blur": 3}, readout=2, readout_axis=axis
+    )
+    profiles = np.array([frame.swapaxes(0, axis) for frame in burst])
+    means = profiles @ offsets
+    np.testing.assert_allclose(means[0], 0, atol=0.01)
+    assert np.ptp(means[1]) > 1
+    np.testing.assert_allclose(means[1], -model.frames[1].flow.values.swapaxes(0, axis)[:, 12, 1 - axis], atol=0.01)
+    variances, zones = profiles[0, ::8] @ offsets**2, model.frames[0].shake.zones
+    assert np.ptp(variances) > 0.3
+    expected = [shake.weights @ shake.poses[:, 1 - axis] ** 2 for shake in map(model.frames[0].shake.at, zones)]
+    np.testing.assert_allclose(variances, expected, atol=0.02)
 
 
 def test_defocus_is_a_disc_whose_radius_follows_the_lines():
-    variances = dots(defocus=[(3, 3), (-5, 5)])[1]
+    dots = np.zeros((120, 24))
+    dots[12::24, 12] = 1
+    burst = simulate_with_model(dots, 2, 1, **STILL, defocus=[(3, 3), (-5, 5)])[0]
+    images = np.reshape(burst.frames, (2, 5, 24, 24))
+    variances = (
+        np.einsum("fdij,aij->fda", images, (np.indices((24, 24)) - 12) ** 2) / images.sum(axis=(2, 3))[..., None]
+    )
     radii = np.array([np.full(5, 3), np.linspace(-5, 5, 120)[12::24]])
     soft_rim = (np.abs(radii) > 1) / 8
     np.testing.assert_allclose(variances, np.dstack([radii**2 / 4 + soft_rim] * 2), atol=0.08)

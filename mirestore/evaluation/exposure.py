@@ -60,7 +60,7 @@ class Exposure:
             steps = np.linspace(radii.min(), radii.max(), 1 + int(np.ceil(np.ptp(radii) / FOCUS_STEP)))
             shares = (self._across(np.interp(radii, steps, hat)) for hat in np.eye(len(steps)))
             blurred = (fftconvolve(scene, disc_lens(step)[None], "same", axes=(1, 2)) for step in steps)
-            scene = sum(map(np.multiply, shares, blurred))
+            scene = sum(map(np.multiply, shares, blurred), np.zeros_like(scene))
         light = ndimage.convolve(scene, convolve2d(self.model.lens, block_centre(scale)[0])[None])
         return np.array([ndimage.spline_filter(plane, output=np.float32) for plane in light])
 

@@ -53,7 +53,7 @@ def captioned(values: np.ndarray, model: Parameters) -> np.ndarray:
 
 def overlay_map(model: Parameters) -> CoarseMap:
     """The model's `overlay`: every pixel that `captioned` touches."""
-    return CoarseMap(_overlay(model, model.scale).any(axis=0).astype(np.float32), 1)
+    return CoarseMap(np.asarray(_overlay(model, model.scale).any(axis=0), np.float32), 1)
 
 
 def _overlay(model: Parameters, pixel: int) -> np.ndarray:
