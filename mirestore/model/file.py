@@ -1,5 +1,7 @@
 """A `ForwardModel` on disk: an `.npz` archive of plain arrays, with a format version and no pickle."""
 
+import zipfile
+import zlib
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -20,6 +22,8 @@ FRAME_NUMBERS = ("gain", "shot", "read", "noise", "used", "offset")
 FRAME_ARRAYS = ("usable", "balance", "signature")
 FRAME_MAPS = ("flow", "agreement", "shading")
 ADDED_IN = {"aliasing": 2, "coherence": 3, "offset": 3}
+# What reading a broken archive raises. MemoryError comes of an entry whose header claims an absurd size.
+DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, RuntimeError, MemoryError)
 
 
 def save(model: Parameters, path: str | PathLike[str]) -> None:
@@ -61,14 +65,14 @@ def load(path: str | PathLike[str]) -> dict[str, Any]:
 
 def _model(entries: dict[str, np.ndarray]) -> dict[str, Any]:
     rows, columns = entries["size"].tolist()
+    black, white, ceiling = entries["range"].tolist()
+    curve = tuple(entries["curve"].tolist()) if "curve" in entries else ()
     return dict(
         size=(rows, columns),
         frames=tuple(_frame(entries, f"{index}/") for index in range(entries["frames"].item())),
         camera=Camera(tuple(entries["centre"].tolist()), entries["focal_length"].item()),
         reference=entries["reference"].item() if "reference" in entries else None,
-        response=Response(
-            entries["encoding"].item(), *entries["range"].tolist(), tuple(np.array(entries.get("curve", ())).tolist())
-        ),
+        response=Response(entries["encoding"].item(), black, white, ceiling, curve),
         cfa=entries.get("cfa"),
         lens=entries["lens"],
         history=tuple(Iteration(*row) for row in entries["history"].tolist()),
@@ -79,18 +83,18 @@ def _model(entries: dict[str, np.ndarray]) -> dict[str, Any]:
 
 def _frame(entries: dict[str, np.ndarray], prefix: str) -> FrameModel:
     weights = entries[prefix + "weights"]
-    return FrameModel(
-        entries[prefix + "motion"].reshape(3, 3),
-        shake=Shake(entries[prefix + "poses"].reshape(len(weights), 3), weights, entries.get(prefix + "places")),
-        **_numbers(entries, FRAME_NUMBERS, prefix)
-        | {name: entries.get(prefix + name) for name in FRAME_ARRAYS}
-        | {name: _map(entries, prefix + name) for name in FRAME_MAPS},
-    )
+    shake = Shake(entries[prefix + "poses"].reshape(len(weights), 3), weights, entries.get(prefix + "places"))
+    fields = _numbers(entries, FRAME_NUMBERS, prefix)
+    fields |= {name: entries.get(prefix + name) for name in FRAME_ARRAYS}
+    fields |= {name: _map(entries, prefix + name) for name in FRAME_MAPS}
+    return FrameModel(entries[prefix + "motion"].reshape(3, 3), shake=shake, **fields)
 
 
 def _numbers(entries: dict[str, np.ndarray], names: tuple[str, ...], prefix: str = "") -> dict[str, Any]:
     version = int(entries["mirestore_format"])
-    return {name: entries[prefix + name].item() for name in names if ADDED_IN.get(name, 1) <= version}
+    numbers = {name: entries[prefix + name].item() for name in names if ADDED_IN.get(name, 1) <= version}
+    # Text becomes NaN, which the checks of validity refuse by name.
+    return {name: value if isinstance(value, int | float) else np.nan for name, value in numbers.items()}
 
 
 def _map_entries(name: str, coarse: CoarseMap | None) -> dict[str, Any]:
