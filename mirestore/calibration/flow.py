@@ -14,8 +14,8 @@ from ..solvers.nonblind.admm import Solver
 from ..solvers.nonblind.data_term import DataTerm
 from . import rule
 
-TENSIONS = (4.0, 30.0, 300.0)  # to choose from, in noise variances for a squared pixel between two nodes
-JUMP = 0.1  # pixels between two nodes, from which the flow may as well jump
+TENSIONS = (30.0, 300.0)  # to choose from, in noise variances for a squared pixel between two nodes
+JUMP = 0.2  # pixels between two nodes, from which the flow may as well jump
 FIRST_ROUNDS, FLOW_STEPS = 3, 4  # of the restoration before any flow is fitted; and then of both in turn
 CLEAR_FLOW = 0.5  # pixels
 FLOW_OVERSHOOT, DECIDE_STEPS, FLOW_CLIP, JOINT_RELAX, ROUNDS_BETWEEN, FLOOR = 1.3, 2, 0.7, 6, 1, 0.2

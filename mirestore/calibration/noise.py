@@ -168,10 +168,10 @@ def coherence(model: ForwardModel, patches: list[Patch]) -> float:
             misfits.append(low_misfit(part.residual * part.usable / np.sqrt(variance))[usable])
             activities.append((part.activity / variance).mean(axis=0)[::2, ::2][usable])
     misfit, activity = np.concatenate(misfits), np.concatenate(activities)
-    return max(1.0, COHERENCE_BIAS * float(np.median(misfit[activity <= np.quantile(activity, COHERENCE_QUANTILE)])))
+    return max(1.0, COHERENCE_BIAS * float(np.median(misfit[activity <= np.quantile(activity, COHERENCE_QUANTILE if model.has_moving_scene else STATIC_QUANTILE)])))
 
 
-COHERENCE_BIAS, COHERENCE_QUANTILE = 1.3, 0.3
+COHERENCE_BIAS, COHERENCE_QUANTILE, STATIC_QUANTILE = 1.3, 0.3, 1.0
 
 
 def _usual(frames: list[FrameModel]) -> FrameModel:

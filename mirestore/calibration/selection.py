@@ -17,7 +17,7 @@ SHAKE_FAILED = "the estimated shake does not predict held-out samples, so the fr
 WHITE_SMOOTHING = 0.75  # the prior's weight for white noise
 MOSAIC_SMOOTHING = 1.6  # two colours in three are missing, and noise passes for them
 MOST_COHERENCE = 3.0
-SMOOTH_POWER, CO_ROOM, FALSE_SMOOTHING, MOST_SMOOTHING, ALIASING_MARGIN = 0.5, 1.5, 100.0, 4.0, 4.0
+SMOOTH_POWER, CO_ROOM, FALSE_SMOOTHING, MOST_SMOOTHING, ALIASING_MARGIN = 0.5, 1.5, 100.0, 3.0, 4.0
 
 
 def calibrated(
@@ -48,6 +48,7 @@ def calibrated(
         room = dict.fromkeys(room, np.inf)
     model = model.with_frames({index: scaled(model.frames[index], min(1, each)) for index, each in room.items()})
     false = false_detail(model, patches)
+    processed = false * min(1, np.median(model.noise[model.used]) / (0.006 * (model.response.white - model.response.black))) ** 4
     rule.LOG.append(("false", false))
     model = replace(
         model,
@@ -58,12 +59,12 @@ def calibrated(
         model.coherence, MOST_COHERENCE
     ) ** SMOOTH_POWER
     if model.scale > 1 and model.cfa is None:
-        smoothing *= min(1 + FALSE_SMOOTHING * false, MOST_SMOOTHING)
+        smoothing *= min(1 + FALSE_SMOOTHING * processed, MOST_SMOOTHING)
     model = replace(model, smoothing=smoothing)
     if initial is not None and "noise" in fixed:
         pairs = zip(model.frames, initial.frames, strict=True)
         frames = tuple(replace(frame, shot=given.shot, read=given.read, noise=given.noise) for frame, given in pairs)
         model = replace(model, frames=frames, coherence=initial.coherence)
     return (
-        model if "lens" in fixed else replace(model, lens=estimate_lens([each.scene for each in patches], model, false))
+        model if "lens" in fixed else replace(model, lens=estimate_lens([each.scene for each in patches], model, processed))
     )

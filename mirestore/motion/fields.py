@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..model.frame import CoarseMap, FrameModel
-from ..operators.filters import block_means
+from ..operators.filters import block_means, smooth
 from ..operators.warp import rescaling
 from ._multigrid import coarsen, relax
 
@@ -46,7 +46,8 @@ class Misfit:
     def best(self, tension: float, step: float, blocks: np.ndarray | float = 1.0) -> np.ndarray:
         """The field of least misfit in some `blocks`, plus `tension` times its squared differences.
 
-        A difference above `step` costs only in proportion to its size, so the field can jump at the edge of a thing.
+        With a finite `step`, differences count from their local mean, so a thing may turn; and one far above `step`
+        costs little more, so the field may jump at its edge.
         """
         (u, v), (aa, ab, bb, ar, br, _) = np.moveaxis(self.field, 2, 0), self.moments * blocks
         damping = 1e-6 * tension  # where nothing is known, the field stays
@@ -56,11 +57,18 @@ class Misfit:
             np.zeros((len(u) + 2, u.shape[1] + 2, 7)),
         )
         inner, nodes = field[1:-1, 1:-1], system[1:-1, 1:-1]
-        nodes[..., :5] = np.stack([aa, ab, bb, ar + aa * u + ab * v, br + ab * u + bb * v], axis=-1)
+        nodes[..., :3] = np.stack([aa, ab, bb], axis=-1)
+        pull = np.stack([ar + aa * u + ab * v, br + ab * u + bb * v], axis=-1)
         for _ in range(CYCLES):
-            for axis, ties in enumerate((nodes[:-1, :, 5], nodes[:, :-1, 6])):
-                squares = np.square(np.diff(inner, axis=axis))
-                ties[...] = tension / (1 + (squares[..., 0] + squares[..., 1]) / step**2) ** EDGE_POWER
+            nodes[..., 3:5] = pull
+            for axis in (0, 1):
+                near, far = (np.s_[:-1], np.s_[1:]) if axis == 0 else (np.s_[:, :-1], np.s_[:, 1:])
+                differences = (inner[far] - inner[near]).astype(np.float32)
+                slope = _usual_slope(differences) if np.isfinite(step) and differences.size else 0 * differences
+                squares = np.square(differences - slope)
+                ties = nodes[near][..., 5 + axis] = tension / (1 + (squares[..., 0] + squares[..., 1]) / step**2)
+                nodes[far][..., 3:5] += ties[..., None] * slope
+                nodes[near][..., 3:5] -= ties[..., None] * slope
             _cycle(system, field)
         return inner.astype(np.float32)
 
@@ -69,7 +77,15 @@ class Misfit:
         return np.indices(self.moments.shape[1:]).sum(axis=0) % 2 == 0
 
 
-EDGE_POWER = 0.5
+
+
+def _usual_slope(differences: np.ndarray) -> np.ndarray:
+    """The local mean of a field's differences, without jumps of over a unit."""
+    weights = 1 / (1 + np.square(np.square(differences).sum(axis=2)))
+    total = np.stack([smooth(weights * differences[..., part], 3) for part in (0, 1)], axis=-1)
+    return total / (smooth(weights, 3) + 1e-6)[..., None]
+
+
 
 
 def coarse_map(values: np.ndarray, side: int) -> CoarseMap:

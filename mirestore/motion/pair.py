@@ -13,13 +13,12 @@ from ..operators import Cells, FilterFlow, Shake, fft
 from ..operators.filters import dilated, slopes, smooth
 from ..operators.poses import CUBIC_REACH
 from ..operators.warp import project
-from .luminance import filled
+from .luminance import OVERVIEW_PIXELS, filled
 
 LOW_PASSED_NOISE = 1 / (4 * np.pi)  # what a Gaussian of one pixel leaves; aliasing falls under it too
 PAIR_WINDOW = 1.6  # over which mismatch is averaged
 SLIP = 0.15  # the misalignment that is left to the joint estimate; half as much again for each pixel of shake
-FLOW_PIXELS = 400_000  # frames are enlarged twice up to this size, since the patches of DIS are 8 pixels wide
-FLOW_GAIN, FLOW_WINDOW, FLOW_GROW, FINEST, ROOTED = 2.0, 4.0, 4, 0, 1
+GROSS_ERROR = 5.0  # standard deviations; a larger difference counts against its own pixel alone, which keeps masks tight
 
 
 class Pair:
@@ -49,14 +48,16 @@ class Pair:
         self.variance = first.variance(level) + frame.variance(level)
         self._unit = smooth(self.known, PAIR_WINDOW).clip(0.3) * self.variance * LOW_PASSED_NOISE
         slip = SLIP * (1 + float(model.shake_extents[[index, model.reference]].mean()) / 2)
+        self._deviation = np.sqrt(self.variance + slip**2 * _steepness(self.ours, 1))
         self._slipped = slip**2 * _steepness(self.ours, PAIR_WINDOW) / (self.variance * LOW_PASSED_NOISE)
 
     def mismatch(self, ours: np.ndarray | None = None, theirs: np.ndarray | None = None) -> np.ndarray:
         """The local energy of the difference at low frequencies: 1 for the noise that the model expects."""
         difference = (self.ours if ours is None else ours) - (self.theirs if theirs is None else theirs)
-        if ROOTED:
-            return 1.3 * smooth(np.abs(smooth(difference * self.known, 1)), PAIR_WINDOW) ** 2 / self._unit
-        return smooth(smooth(difference * self.known, 1) ** 2, PAIR_WINDOW) / self._unit
+        difference *= self.known
+        limit = GROSS_ERROR * self._deviation
+        usual = 1.3 * smooth(np.abs(smooth(difference.clip(-limit, limit), 1)), PAIR_WINDOW) ** 2 / self._unit
+        return usual * np.maximum(1, smooth((difference / limit) ** 2, 0.5))
 
     def noise(self, mismatch: np.ndarray) -> float:
         """The usual mismatch of the flattest parts, which no motion disturbs."""
@@ -71,17 +72,12 @@ class Pair:
         return noise + self._slipped
 
     def follow(self, mismatch: np.ndarray, allowance: np.ndarray) -> np.ndarray:
-        """Find dense flow from our pixels to theirs, and move theirs by it wherever it matches better than none."""
+        """Find dense flow from our pixels to theirs, and move theirs by it around wherever it halves the mismatch."""
         flow = _dense_flow(*(np.sqrt(light.clip(0) + self.brightness / 12) for light in (self.ours, self.theirs)))
         gain = np.log((mismatch + allowance) / (self.mismatch(theirs=_displaced(self.theirs, flow)) + allowance))
-        better = smooth(gain * self.known, FLOW_WINDOW) > np.log(FLOW_GAIN) * smooth(self.known, FLOW_WINDOW)
-        # Flat parts of a moving thing match either way. They go with its edges, unless flow makes them worse.
-        flow *= (dilated(better, FLOW_GROW) & (gain > -WORSE))[..., None]
+        flow *= dilated(smooth(gain * self.known, 4) > np.log(2) * smooth(self.known, 4), 4)[..., None]
         self.theirs = _displaced(self.theirs, flow)
         return flow
-
-
-WORSE = 99.0
 
 
 def _steepness(light: np.ndarray, window: float) -> np.ndarray:
@@ -104,18 +100,16 @@ def _as_if_shaken(light: np.ndarray, model: Parameters, shake: Shake, motion: np
 
 
 def _dense_flow(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-    zoom, (low, top) = 2 if 4 * ours.size <= FLOW_PIXELS else 1, np.quantile(theirs[::4, ::4], [0, 0.999]).tolist()
-    size, factor = (max(32, zoom * ours.shape[1]), max(32, zoom * ours.shape[0])), 250 / (top - low + 1e-9)
-    first, second = (
-        cv2.convertScaleAbs(cv2.resize(image - low, size, interpolation=cv2.INTER_CUBIC), alpha=factor)
-        for image in (ours, theirs)
-    )
+    """By DIS, whose patches are 8 pixels wide: at full resolution in a small picture, and else at half."""
+    low, top = np.quantile(theirs[::4, ::4], [0, 0.999]).tolist()
+    size = max(32, ours.shape[1]), max(32, ours.shape[0])
+    first, second = (cv2.convertScaleAbs(cv2.resize(image - low, size), alpha=250 / (top - low + 1e-9)) for image in (ours, theirs))
     solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
-    solver.setFinestScale(FINEST if zoom == 2 else 1)
-    flow = cv2.resize(solver.calc(first, second, np.empty(0)), ours.shape[::-1], interpolation=cv2.INTER_AREA)
+    solver.setFinestScale(int(ours.size > OVERVIEW_PIXELS / 4))
+    flow = cv2.resize(solver.calc(first, second, np.empty(0)), ours.shape[::-1])
     return (flow[..., ::-1] * np.divide(ours.shape, size[::-1])).astype(np.float32)
 
 
 def _displaced(image: np.ndarray, flow: np.ndarray) -> np.ndarray:
-    rows, columns = np.indices(image.shape, np.float32) + np.moveaxis(flow, 2, 0)
+    rows, columns = np.indices(image.shape[:2], np.float32) + np.moveaxis(flow, 2, 0)
     return cv2.remap(image, columns, rows, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)

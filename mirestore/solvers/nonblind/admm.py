@@ -33,7 +33,7 @@ CURVATURE_WEIGHT = 1e-3  # μ relative to ρ at scale 1; it grows with the cube 
 # The prior is not convex. μ starts this many times too strong and relaxes, so that noise is never taken for detail.
 FIRST_CURVATURE = 450.0
 RELAXING_ROUNDS = 8
-CONVERGED = 0.01  # a fall in the cost, for each sample, that is as much as the denoiser's own jitter causes
+CONVERGED = 0.007  # a fall in the cost, for each sample, that is as much as the denoiser's own jitter causes
 FIRST_PENALTY = 0.5
 
 
@@ -102,7 +102,7 @@ class Solver:
         model, dual = self.linear.data.model, self._dual
         if self._turn % 2 and len(model.used) > 1:
             self.update_trust()
-        early, variance = max(0.0, 1 - self._turn / self._relaxing_rounds), model.smoothing * self.variance
+        early, variance = max(0.0, 1 - self._turn / self._relaxing_rounds), model.smoothing * self.variance / self.kept**KEPT_POWER
         penalty = self._penalty(variance, model.scale)
         dual *= self._last_penalty / (penalty * self.kept)
         self._last_penalty = penalty * self.kept
@@ -137,7 +137,8 @@ class Solver:
         return self._least_penalty * (1 + 1 / (activity + self._least_penalty / MOST_PENALTY))
 
 
-STALL = 0.93
+STALL = 0.97
+KEPT_POWER = 0.5
 
 
 @compiled

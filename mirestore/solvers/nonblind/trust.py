@@ -11,6 +11,7 @@ import numpy as np
 from ..._runtime import memory
 from ..._runtime.threads import parallel_map
 from ...model.imaging import View
+from ...motion.pair import GROSS_ERROR
 from ...operators import Warp
 from ...operators.filters import smooth
 from .data_term import DataTerm
@@ -19,7 +20,6 @@ CHANCE = 1.5  # the misfit, in noise variances, up to which a sample has full tr
 RECOVERY = 8.0  # trust may rise to this many times the model's `agreement`: a majority must not erase what it lacks
 BLUR_DOUBT = 3.0  # input pixels of shake, from which the reference's misfit is as much its own as any frame's
 LONG_BLUR = 10.0  # output pixels of shake, from which a residual says less of a sample than of the rest of its kernel
-ROOTED = 1
 
 
 class Trust:
@@ -52,13 +52,15 @@ class Trust:
 
     def update(self, residual: np.ndarray) -> None:
         """λ ← the local misfit."""
-        data = self.data
+        data, coherence = self.data, self.data.model.coherence
+        limit = GROSS_ERROR * coherence**0.5
         errors = np.multiply(residual, self._whitening, out=data.blank())
         errors[data.clipped[residual[data.clipped] < 0]] = 0
 
         def judged(error: np.ndarray, power: float, ceiling: np.ndarray) -> np.ndarray:
-            trust = np.minimum(trust_for(low_misfit(error) / data.model.coherence) ** power, ceiling)
-            return cv2.resize(trust, None, fx=2, fy=2)[: error.shape[1], : error.shape[2]]
+            trust = np.minimum(trust_for(low_misfit(error.clip(-limit, limit)) / coherence) ** power, ceiling)
+            own = np.maximum(1, np.square(error / limit).mean(axis=0)) ** -power
+            return cv2.resize(trust, None, fx=2, fy=2)[: error.shape[1], : error.shape[2]] * own
 
         self.maps = parallel_map(lambda parts: judged(*parts), zip(data.by_frame(errors), self._powers, self._ceilings, strict=True))
 
@@ -74,7 +76,7 @@ def low_misfit(errors: np.ndarray) -> np.ndarray:
     """The local energy in the low frequencies of (planes, h, w) errors, at half the resolution: 1 for unit white noise."""
     halved_noise = (70 / 256) ** 2  # what `cv2.pyrDown` leaves of its variance
     energy = np.mean([np.square(cv2.pyrDown(plane)) for plane in errors], axis=0) / halved_noise
-    return 1.2 * smooth(np.sqrt(energy), 0.8) ** 2 if ROOTED else smooth(energy, 0.8)
+    return 1.2 * smooth(np.sqrt(energy), 0.8) ** 2  # averaging the roots keeps a misfit from spreading
 
 
 def trust_for(misfit: np.ndarray) -> np.ndarray:
