@@ -157,7 +157,11 @@ def restore(
             burst = _matching(burst, model, "model", scale=scale, reference=reference, encoding=encoding)
             model = model if (kernel := options.lens(lens)) is None else replace(model, lens=kernel)
         model, advance = replace(model, smoothing=model.smoothing * factor), bar.stage("restoring", 1 - share)
-        make_prior = partial(priors.Plugged, prior, Stabiliser(model.brightness)) if callable(prior) else priors.BUILT_IN[prior or "dct"]
+        make_prior = (
+            partial(priors.Plugged, prior, Stabiliser(model.brightness))
+            if callable(prior)
+            else priors.BUILT_IN[prior or "dct"]
+        )
         if callback is None:
             return _shaped(reconstruct(burst, model, advance, make_prior, rounds), burst)
         for image in reconstruct_by_rounds(burst, model, make_prior, rounds):

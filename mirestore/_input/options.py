@@ -82,7 +82,9 @@ def motion(value: Any) -> str | None:
 
 
 def fixed(value: Any, initial: Any) -> frozenset[str]:
-    names = [] if value is None else list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    names = (
+        [] if value is None else list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    )
     if not all(isinstance(name, str) and name in PARTS for name in names):
         raise InputError(f"fixed must list some of {', '.join(map(repr, PARTS))}, not {value!r}")
     if names and initial is None:

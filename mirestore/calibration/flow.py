@@ -18,7 +18,6 @@ TENSIONS = (30.0, 300.0)  # to choose from, in noise variances for a squared pix
 JUMP = 0.2  # pixels between two nodes, from which the flow may as well jump
 FIRST_ROUNDS, FLOW_STEPS = 3, 4  # of the restoration before any flow is fitted; and then of both in turn
 CLEAR_FLOW = 0.5  # pixels
-FLOW_OVERSHOOT, DECIDE_STEPS, FLOW_CLIP, JOINT_RELAX, ROUNDS_BETWEEN, FLOOR = 1.3, 2, 0.7, 6, 1, 0.2
 
 
 def refined_jointly(burst: Burst, model: ForwardModel, flow: str | None) -> ForwardModel:
@@ -27,17 +26,21 @@ def refined_jointly(burst: Burst, model: ForwardModel, flow: str | None) -> Forw
     `flow` is "flow" to give it to every frame, "chosen" to give it where it earns its place, or None to leave it be.
     """
     others = [index for index in model.used if index != model.reference]
-    solver = Solver(DataTerm(burst, model), relaxing_rounds=JOINT_RELAX)
+    solver = Solver(
+        DataTerm(burst, model),
+    )
     for _ in range(FIRST_ROUNDS):
         solver.advance()
     for step in range(FLOW_STEPS if flow else 0):
-        for _ in range(ROUNDS_BETWEEN * (step > 0)):
+        if step:
             solver.advance()
         misfits = [misfit for index, misfit in zip(model.used, _misfits(solver), strict=True) if index in others]
-        if step < DECIDE_STEPS:
+        if step < 2:  # a second look, as the first flow has cleared x of its worst ghosts
             tensions = parallel_map(lambda misfit: _tension(misfit, wanted=flow == "flow"), misfits)
         flows = parallel_map(lambda pair: _stepped(*pair), zip(misfits, tensions, strict=True))
-        model = model.with_frames({index: replace(model.frames[index], flow=each) for index, each in zip(others, flows, strict=True)})
+        model = model.with_frames(
+            {index: replace(model.frames[index], flow=each) for index, each in zip(others, flows, strict=True)}
+        )
         if not any(flows):
             break
         solver.switch_to(DataTerm(burst, model))
@@ -51,7 +54,9 @@ def _misfits(solver: Solver) -> list[Misfit]:
     parts = data.imaging.views, data.imaging.slopes(linear.scene), *map(data.by_frame, (linear.residual, linear.weight))
 
     def of(frame: FrameModel, slopes: np.ndarray, residual: np.ndarray, weights: np.ndarray) -> Misfit:
-        return Misfit.of(flow_nodes(frame, data.model.size), data.model.scale * slopes[:, 0], residual[0], weights[0], FLOW_BLOCK)
+        return Misfit.of(
+            flow_nodes(frame, data.model.size), data.model.scale * slopes[:, 0], residual[0], weights[0], FLOW_BLOCK
+        )
 
     return parallel_map(lambda part: of(data.model.frames[part[0].frame], *part[1:]), zip(*parts, strict=True))
 
@@ -61,13 +66,15 @@ def _tension(misfit: Misfit, wanted: bool) -> float:
     fitted = misfit.halves()
 
     def judged(field: np.ndarray) -> np.ndarray:
-        return misfit(field)[~fitted] + FLOOR
+        return misfit(field)[~fitted] + 0.2  # noise varies between blocks; a lucky one must not decide
 
     rigid, fields = judged(0 * misfit.field), {tension: misfit.best(tension / 2, JUMP, fitted) for tension in TENSIONS}
     tension = max(fields, key=lambda each: rule.gain(rigid, judged(fields[each])))
     flowing, moving = judged(fields[tension]), np.linalg.norm(fields[tension][~fitted], axis=1) > CLEAR_FLOW
     # A small thing in motion is judged where it is.
-    earned = rule.earns_its_place(rigid, flowing, "fl") or (moving.sum() > 8 and rule.earns_its_place(rigid[moving], flowing[moving], "flm"))
+    earned = rule.earns_its_place(rigid, flowing, "fl") or (
+        moving.sum() > 8 and rule.earns_its_place(rigid[moving], flowing[moving], "flm")
+    )
     rule.LOG.append(("t", tension))
     return tension if wanted or earned else 0.0
 
@@ -76,15 +83,19 @@ def _stepped(misfit: Misfit, tension: float) -> CoarseMap | None:
     """The flow after one Gauss-Newton step. x has taken up a part of the error, and slopes hold for under a pixel."""
     if not tension:
         return None
-    change = FLOW_OVERSHOOT * (misfit.best(tension, JUMP) - misfit.field)
-    return CoarseMap(misfit.field + change.clip(-FLOW_CLIP, FLOW_CLIP), FLOW_BLOCK)
+    change = 1.3 * (misfit.best(tension, JUMP) - misfit.field)
+    return CoarseMap(misfit.field + change.clip(-0.7, 0.7), FLOW_BLOCK)
 
 
 def _with_agreement(model: ForwardModel, trusts: dict[int, np.ndarray]) -> ForwardModel:
     """A frame's agreement is its trust over the reference's."""
     assert model.reference is not None
     # Where nothing moves, a misfit that all frames have everywhere is the camera's, and no sign of disagreement.
-    usual = 1.0 if model.has_moving_scene else float(np.median([np.quantile(each[::4, ::4], 0.25) for each in trusts.values()]))
+    usual = (
+        1.0
+        if model.has_moving_scene
+        else float(np.median([np.quantile(each[::4, ::4], 0.25) for each in trusts.values()]))
+    )
     frames = {}
     for index, trust in trusts.items():
         rows, columns = model.frames[index].positions(np.eye(3), model.size, np.eye(3))

@@ -42,7 +42,9 @@ def is_focus_bracket(luminance: Luminance, model: ForwardModel) -> bool:
             return False
         guesses = smooth(pair.theirs, 2 * FOCUS_WINDOW), *(smooth(pair.ours, sigma) for sigma in (1, 2, 4, 8))
         chosen = sharpness[::8, ::8] > SHARPER
-        unchanged, flat, *blurred = (smooth(each, FOCUS_WINDOW)[::8, ::8][chosen] + noise for each in (plain, *map(pair.mismatch, guesses)))
+        unchanged, flat, *blurred = (
+            smooth(each, FOCUS_WINDOW)[::8, ::8][chosen] + noise for each in (plain, *map(pair.mismatch, guesses))
+        )
         return rule.earns_its_place(np.minimum(flat, 4 * unchanged), np.min(blurred, axis=0), "foc", SHARPER)
 
     neighbours = sorted((index for index in model.used if index != first), key=lambda index: abs(index - first))
@@ -63,7 +65,9 @@ def with_sharpest_trusted(luminance: Luminance, model: ForwardModel) -> ForwardM
     best = np.max(list(sharpnesses.values()), axis=0)
     frames = {}
     for index, own in sharpnesses.items():
-        trust = resample(np.exp(5 * (own - best).clip(-4) / SHARPER), small.frames[index].motion, border=cv2.BORDER_REPLICATE)
+        trust = resample(
+            np.exp(5 * (own - best).clip(-4) / SHARPER), small.frames[index].motion, border=cv2.BORDER_REPLICATE
+        )
         frames[index] = replace(model.frames[index], agreement=coarse_map(trust, 2).rescaled(1 / luminance.reduction))
     return model.with_frames(frames)
 

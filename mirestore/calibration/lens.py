@@ -9,21 +9,22 @@ import numpy as np
 from scipy.signal import convolve2d
 
 from ..model.forward import ForwardModel
-from ..motion.sharpness import edge_variances, spectral_variances
+from .sharpness import edge_variances, spectral_variances
 
 SOFTNESS = 0.23  # variance in output pixels that is left to the scene and the prior
 MOSAIC_SOFTNESS = 0.12  # the same for mosaics, in input pixels, since demosaicking leaves the most
 UNDERSTATEMENT = 1.6  # how much wider than its sharpest edges a blur may be: the prior steepens them
 SLIGHT_SHAKE = 0.5  # input pixels
 FEWEST_VIEWS = 3
-TOLERABLE_ALIASING, MEAN_WIDEST, LENS_FACTOR = 0.04, 9.0, 1.0
-WIDEST = 0.7  # standard deviation in input pixels
+WIDEST_MEAN = 0.24  # variance in input pixels. Makers match lenses to pixels, so more softness is likelier the scene's.
 NARROWEST_IN_MOSAICS = 0.02  # times the scale, in input pixels; a smaller variance may be demosaicking's own
 NARROWEST_VARIANCE = 0.15  # in output pixels; sharp scenes differ among themselves by as much
 
 
-def estimate_lens(scenes: list[np.ndarray], model: ForwardModel, false_detail: float) -> np.ndarray:
+def estimate_lens(scenes: list[np.ndarray], model: ForwardModel, belief: float) -> np.ndarray:
     """K in output pixels, from (channels, rows, columns) light that was restored with no lens.
+
+    `belief`, up to 1, scales its variance down: undoing a lens magnifies whatever of the finest detail is false.
 
     At scale 1 there is none: the result is as sharp as the camera's still frames are. Shake kernels take in the
     blur that frames have in common, but for the square pixel that D was when they were fitted, at scale 2.
@@ -39,10 +40,7 @@ def estimate_lens(scenes: list[np.ndarray], model: ForwardModel, false_detail: f
         variances = spectral_variances(pictures, scale) - softness
         # A smooth texture has a steep spectrum of its own, but then its edges are sharp.
         variances *= np.clip(UNDERSTATEMENT * edges.mean() / max(variances.mean(), 1e-9), 0, 1)
-        # Undoing a lens magnifies whatever of the finest detail is false.
-        variances /= 1 + (false_detail / TOLERABLE_ALIASING) ** 4
-        variances *= min(1, MEAN_WIDEST * scale**2 / max(variances.mean(), 1e-9))
-        variances *= LENS_FACTOR
+        variances *= belief * min(1, WIDEST_MEAN * scale**2 / max(variances.mean(), 1e-9))
         down, falling, across, rising = variances
         mean, stretch, shear = (down + falling + across + rising) / 4, (down - across) / 2, (falling - rising) / 2
         covariance = np.array([[mean + stretch, shear], [shear, mean - stretch]])
@@ -51,7 +49,7 @@ def estimate_lens(scenes: list[np.ndarray], model: ForwardModel, false_detail: f
     aperture = square_pixel(scale if model.cfa is None else 1)
     values *= model.cfa is None or values.mean() > NARROWEST_IN_MOSAICS * scale**3
     aperture_variance = aperture.sum(axis=0) @ (np.arange(len(aperture)) - len(aperture) // 2) ** 2
-    values = values.clip(None, (WIDEST * scale) ** 2) - aperture_variance
+    values = values - aperture_variance
     return convolve2d(aperture, gaussian_kernel((axes * np.where(values < NARROWEST_VARIANCE, 0, values)) @ axes.T))
 
 

@@ -30,7 +30,7 @@ def find_overlay(luminance: Luminance, model: ForwardModel) -> CoarseMap | None:
         return None
 
     def root(index: int) -> np.ndarray:
-        return np.sqrt(luminance.overviews[index].clip(0) / model.brightness)
+        return np.sqrt(luminance.overviews[index].clip(0) / model.brightness + 0.1)
 
     first = root(model.reference)
     lowest, highest, edge, foretold = first.copy(), first.copy(), np.full_like(first, np.inf), np.zeros_like(first)
@@ -50,4 +50,6 @@ def find_overlay(luminance: Luminance, model: ForwardModel) -> CoarseMap | None:
     # The inside of a thing that is wider than the motion looks like scene, but is as steady as its rim.
     seeds = suspects & dilated(sure, 4 * travel)
     found = ndimage.binary_dilation(seeds, iterations=2 * travel + 8, mask=steady)
+    rest = ndimage.label(~found)[0]
+    found |= (np.bincount(rest.ravel(), steady.ravel()) > 0.99 * np.bincount(rest.ravel()))[rest]
     return CoarseMap(dilated(found, 1).astype(np.float32), luminance.reduction)

@@ -21,8 +21,12 @@ def overview_burst(luminance: Luminance, model: ForwardModel) -> tuple[Burst, Fo
     pixel, lights = luminance.reduction, luminance.overviews
     gains = model.gain[model.used]
     alike = gains.max() < 1.1 * gains.min()  # then the frames clip alike too
-    valid = tuple(np.isfinite(light) & (alike | ~clipped) for light, clipped in zip(lights, luminance.clipped, strict=True))
-    burst = replace(luminance.burst, frames=tuple(map(filled, lights)), levels=(0.0, 1.0), cfa=None, valid=valid, encoding="linear")
+    valid = tuple(
+        np.isfinite(light) & (alike | ~clipped) for light, clipped in zip(lights, luminance.clipped, strict=True)
+    )
+    burst = replace(
+        luminance.burst, frames=tuple(map(filled, lights)), levels=(0.0, 1.0), cfa=None, valid=valid, encoding="linear"
+    )
 
     def reduced(frame: FrameModel) -> FrameModel:
         poses, weights, places = frame.shake.poses, frame.shake.weights, frame.shake.places

@@ -30,7 +30,7 @@ def with_scene_motion(luminance: Luminance, model: ForwardModel, flow: str | Non
     `flow` is as for `refined_jointly`. Unless `afresh`, it is only refined from what the model has.
     """
     burst, small = overview_burst(luminance, model)
-    most = float(np.median([plausible(model, model.frames[index]) for index in model.used]))
+    most = float(np.median([plausible(model, index) for index in model.used]))
     others = [index for index in model.used if index != model.reference]
 
     def compare(index: int) -> tuple[FrameModel, float]:
@@ -43,22 +43,35 @@ def with_scene_motion(luminance: Luminance, model: ForwardModel, flow: str | Non
     small = small.with_frames(dict(zip(others, frames, strict=True)))
     small = refined_jointly(burst, replace(small, frames=tuple(scaled(frame, noise) for frame in small.frames)), flow)
     found = {
-        index: replace(model.frames[index], gain=frame.gain, offset=frame.offset, **rescaled_maps(frame, 1 / luminance.reduction))
+        index: replace(
+            model.frames[index], gain=frame.gain, offset=frame.offset, **rescaled_maps(frame, 1 / luminance.reduction)
+        )
         for index, frame in enumerate(small.frames)
     }
     return replace(model.with_frames(found), coherence=min(noise, most))
 
 
-def _beside_reference(pair: Pair, model: ForwardModel, index: int, most_noise: float, seek_flow: bool) -> tuple[FrameModel, float]:
+def _beside_reference(
+    pair: Pair, model: ForwardModel, index: int, most_noise: float, seek_flow: bool
+) -> tuple[FrameModel, float]:
     """A frame's model after the comparison, and the noise that the pair shows over what the model expects."""
     frame, (gain, offset, shading) = model.frames[index], lighting_of(pair)
     frame = replace(frame, gain=frame.gain * gain, offset=frame.offset + frame.gain * offset, shading=shading)
-    pair.ours = (pair.ours - offset) / (gain if shading is None else gain * shading.over(*(slice(0, n) for n in model.size)))
+    pair.ours = (pair.ours - offset) / (
+        gain if shading is None else gain * shading.over(*(slice(0, n) for n in model.size))
+    )
     mismatch = pair.mismatch()
     allowance = pair.allowance(noise := min(pair.noise(mismatch), most_noise))
-    if seek_flow and np.mean(mismatch > GROSS * allowance) > GROSS_AREA and (flow := pair.follow(mismatch, allowance)).any():
+    if (
+        seek_flow
+        and np.mean(mismatch > GROSS * allowance) > GROSS_AREA
+        and (flow := pair.follow(mismatch, allowance)).any()
+    ):
         nodes = coarse_map(flow @ frame.motion[:2, :2].T.astype(np.float32), FLOW_BLOCK).values
-        frame, mismatch = replace(frame, flow=CoarseMap(nodes + flow_nodes(frame, model.size), FLOW_BLOCK)), pair.mismatch()
+        frame, mismatch = (
+            replace(frame, flow=CoarseMap(nodes + flow_nodes(frame, model.size), FLOW_BLOCK)),
+            pair.mismatch(),
+        )
         allowance = pair.allowance(noise := min(pair.noise(mismatch), most_noise))
     assert model.reference is not None
     # The cross-blur took some of the noise away.

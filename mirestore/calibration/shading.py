@@ -26,7 +26,9 @@ class Lighting(NamedTuple):
 
 def lighting_of(pair: Pair) -> Lighting:
     """The lighting, with shading if that earns its place."""
-    ours, theirs, squares, known = (block_means(each * pair.known, CELL) for each in (pair.ours, pair.theirs, pair.theirs**2, 1))
+    ours, theirs, squares, known = (
+        block_means(each * pair.known, CELL) for each in (pair.ours, pair.theirs, pair.theirs**2, 1)
+    )
     whole = known > 0.99
     if whole.sum() < CELL**2:
         return Lighting(1.0, 0.0, None)
@@ -38,13 +40,14 @@ def lighting_of(pair: Pair) -> Lighting:
 
     gain, offset = 1.0, 0.0
     for _ in range(3):
-        # A line by least squares, which leans to gain 1 where the light is too even to tell it from the offset.
+        # The ratio of the contrasts, which noise does not bias. Where the light is too even to tell, it leans to 1.
         weights = trusted(ours - gain * theirs - offset)
         mean_ours, mean_theirs = (float(np.average(each, weights=weights)) for each in (ours, theirs))
-        leaning = (0.1 * mean_theirs) ** 2 + 1e-30
-        moments = (float(np.average((each - mean) * (theirs - mean_theirs), weights=weights)) for each, mean in ((ours, mean_ours), (theirs, mean_theirs)))
-        covariance, variance = moments
-        gain = max((covariance + leaning) / (variance + leaning), 0.1)
+        spreads = [
+            np.average((each - mean) ** 2, weights=weights) + (0.1 * mean_theirs) ** 2 + 1e-30
+            for each, mean in ((ours, mean_ours), (theirs, mean_theirs))
+        ]
+        gain = float(np.sqrt(spreads[0] / spreads[1]).clip(0.5, 2))
         offset = mean_ours - gain * mean_theirs
 
     lit, field = gain * theirs, np.zeros((*block_means(ours, 2).shape, 2), np.float32)

@@ -1,13 +1,18 @@
 """The stages of a fit, in their order."""
 
+import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._runtime.progress import Progress
+from .._runtime.progress import Advance, Progress
 from ..burst import Burst
+from ..errors import RestorationWarning
 from ..model.forward import ForwardModel
+from ..model.frame import TRUSTED
 from ..model.signature import signed
+from ..motion.blur_order import power_deficits
+from ..motion.glare import distance_from_glare
 from ..motion.luminance import Luminance
 from ..motion.start import first_model, realigned
 from ..solvers.blind import pyramid
@@ -22,9 +27,7 @@ from .overlay import find_overlay
 from .response import best_response
 from .scene_motion import with_scene_motion
 from .selection import calibrated
-
-FIRST_ITERATIONS = 12
-AGAIN = 1
+from .single_image import common_shake, single_image_shake
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,20 @@ class Request:
     initial: ForwardModel | None = None
     fixed: frozenset[str] = frozenset()
 
+    @property
+    def freedom(self) -> Freedom:
+        longest = 0 if "blur" in self.fixed else self.max_blur / 2
+        return Freedom(
+            longest, None if "motion" in self.fixed else "translation" if self.motion == "translation" else "homography"
+        )
+
+    @property
+    def flow(self) -> str | None:
+        """As `refined_jointly` takes it."""
+        return (
+            None if "motion" in self.fixed or self.motion in ("translation", "homography") else self.motion or "chosen"
+        )
+
 
 def fit_model(burst: Burst, request: Request, bar: Progress, share: float) -> ForwardModel:
     """The model of a burst. The work is `share` of the bar."""
@@ -46,70 +63,84 @@ def fit_model(burst: Burst, request: Request, bar: Progress, share: float) -> Fo
     luminance, model = _start(burst, request)
     advance(1)
 
-    fixed = request.fixed
-    freedom = Freedom(
-        longest_shift=0 if "blur" in fixed else request.max_blur / 2,
-        motion=None if "motion" in fixed else "translation" if request.motion == "translation" else "homography",
-    )
-    if "blur" not in fixed and len(model.used) > 1 and is_focus_bracket(luminance, model):
-        return signed(with_sharpest_trusted(luminance, model), burst)
-    model, freedom = shake.searched(luminance, model, freedom, bar.stage("finding the shake", 0.35 * share))
+    advance, freedom = bar.stage("finding the shake", 0.35 * share), request.freedom
+    settled = request.fixed | ({"lens"} if request.lens is not None else set())
+    if len(model.used) == 1:
+        model = single_image_shake(luminance, model, freedom, advance)
+        return signed(calibrated(luminance, model, settled, request.initial), burst)
+    deficits = power_deficits(luminance, model)
+    if freedom.longest_shift and not model.reach:
+        if deficits.max() > shake.SHAKEN:
+            if is_focus_bracket(luminance, model):
+                return signed(with_sharpest_trusted(luminance, model), burst)
+        elif panned := common_shake(luminance, model, freedom):
+            model, settled = panned, settled | {"blur"}  # held-out samples cannot judge a blur that all frames share
+    model, freedom = shake.searched(luminance, model, freedom, deficits, advance)
 
     advance = bar.stage("refining", 0.55 * share)
-    if len(model.used) > 1:
-        model = pyramid.refine(luminance, model, freedom)
-        advance(0.3)
-        if (
-            burst.encoding is None
-            and "response" not in fixed
-            and (response := best_response(luminance, model)) != model.response
-        ):
-            luminance, model = _exposed(luminance.through(response), replace(model, response=response))
-            model = pyramid.refine(luminance, model, freedom)
-        flow = (
-            None if "motion" in fixed or request.motion in ("translation", "homography") else request.motion or "chosen"
-        )
-        model = with_scene_motion(luminance, model, flow)
-        advance(0.4)
-        if model.has_moving_scene and flow and freedom.longest_shift and model.reach:
-            model, freedom = shake.with_readout(luminance, model, freedom)
-            if AGAIN or freedom.zones != (1, 1):
-                model = with_scene_motion(
-                    luminance, pyramid.refine(luminance, model, freedom), flow, afresh=freedom.zones != (1, 1)
-                )
-    model = calibrated(
-        luminance, model, request.fixed | ({"lens"} if request.lens is not None else set()), request.initial
-    )
-    advance(0.3)
+    luminance, model = _refined(luminance, model, freedom, request, advance)
+    model = calibrated(luminance, model, settled, request.initial)
+    advance(0.2)
+    _warn_if_unmerged(model)
     return signed(model, burst)
 
 
 def _start(burst: Burst, request: Request) -> tuple[Luminance, ForwardModel]:
     """The frames roughly aligned and exposed, without what is not of the scene."""
-    initial = request.initial
+    initial, shifts_only = request.initial, request.motion == "translation"
     luminance = Luminance(
         burst, initial.response if initial and "response" in request.fixed else surveyed_response(burst)
     )
-    model = first_model(luminance, request.reference, request.scale, initial, request.motion == "translation")
+    model = first_model(luminance, request.reference, request.scale, initial, shifts_only)
     model = replace(with_exposures(luminance, model), lens=model.lens if request.lens is None else request.lens)
+    if not request.max_blur and "blur" not in request.fixed:
+        model = model.at_rest()
     sound, model = without_defects(luminance, model)
-    if sound is not burst:
-        luminance = Luminance(sound, model.response)
-    if (overlay := find_overlay(luminance, model)) is not None:
-        luminance, model = Luminance(sound, model.response, overlay), replace(model, overlay=overlay)
-        model = model if initial else realigned(luminance, model, request.motion == "translation")
-    return _exposed(luminance, model, again=luminance.burst is not burst or overlay is not None)
+    clean = luminance if sound is burst else Luminance(sound, model.response)
+    if (overlay := find_overlay(clean, model)) is not None:
+        clean, model = Luminance(sound, model.response, overlay), replace(model, overlay=overlay)
+        model = model if initial else realigned(clean, model, shifts_only)
+    return _lit(clean, model if clean is luminance else with_exposures(clean, model))
 
 
-def _exposed(luminance: Luminance, model: ForwardModel, again: bool = True) -> tuple[Luminance, ForwardModel]:
-    model = with_exposures(luminance, model) if again else model
+def _lit(luminance: Luminance, model: ForwardModel) -> tuple[Luminance, ForwardModel]:
+    """The frames and the model with what follows from the exposures: colour balance, glare and a first noise."""
     if any(frame.balance is not None for frame in model.frames):
         luminance = replace(luminance, balances=tuple(frame.balance for frame in model.frames))
-    if GLARE:
-        from ..motion.glare import distance_from_glare
-
-        luminance.glare = distance_from_glare(luminance, model)
+    luminance.glare = distance_from_glare(luminance, model)
     return luminance, with_rough_noise(luminance.burst, model)
 
 
-GLARE = 1
+def _refined(
+    luminance: Luminance, model: ForwardModel, freedom: Freedom, request: Request, advance: Advance
+) -> tuple[Luminance, ForwardModel]:
+    """Each further part that earns its place changes what the shakes have to explain, so they are refined again."""
+    model = pyramid.refine(luminance, model, freedom)
+    advance(0.3)
+    free = luminance.burst.encoding is None and "response" not in request.fixed
+    if free and (response := best_response(luminance, model)) != model.response:
+        luminance = Luminance(luminance.burst, response, model.overlay)
+        luminance, model = _lit(luminance, with_exposures(luminance, replace(model, response=response)))
+        model = pyramid.refine(luminance, model, freedom)
+    model = with_scene_motion(luminance, model, request.flow)
+    advance(0.3)
+    if request.flow and model.has_moving_scene and freedom.longest_shift and model.reach:
+        model, freedom = shake.with_readout(luminance, model, freedom)
+        model = pyramid.refine(luminance, model, freedom)
+        model = with_scene_motion(luminance, model, request.flow, afresh=freedom.zones != (1, 1))
+    advance(0.2)
+    return luminance, model
+
+
+def _warn_if_unmerged(model: ForwardModel) -> None:
+    shape, alone = (32, 32), np.ones((32, 32), bool)
+    grid = np.diag([*np.divide(model.size, shape), 1])
+    for index in set(model.used) - {model.reference}:
+        frame = model.frames[index]
+        alone &= (
+            frame.agreement is not None
+            and frame.agreement.on_grid(np.linalg.inv(frame.motion) @ grid, shape) <= TRUSTED
+        )
+    if alone.mean() > 1 / 3:
+        message = f"no other frame agrees with the reference over {alone.mean():.0%} of the picture, which comes from it alone"
+        warnings.warn(message, RestorationWarning, stacklevel=4)

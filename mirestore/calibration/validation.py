@@ -1,4 +1,4 @@
-"""Quick restorations of a few small regions, with some samples held out: how a model is measured and checked."""
+"""Validation patches: quick restorations of a few small regions, with some samples held out."""
 
 from typing import NamedTuple
 
@@ -9,30 +9,25 @@ from ..burst import Burst
 from ..model.forward import ForwardModel
 from ..motion.luminance import Luminance
 from ..motion.texture import textured_squares
-from ..operators.filters import block_means, smooth
+from ..operators.filters import block_means
 from ..solvers.nonblind.admm import Solver
-from ..solvers.nonblind.aliasing import finest_detail
+from ..solvers.nonblind.aliasing import finest_detail, may_alias
 from ..solvers.nonblind.data_term import DataTerm, local_level
 from ..solvers.nonblind.highlights import separate_highlights
 
-PROBES, PROBE_SIDE = 4, 72  # input pixels at scale 1; fewer at larger scales
-PROBE_PER_REACH = 3  # a smaller region would be mostly margin
-HELD_EVERY = 11
-HELD_BLOCK = 4  # whole blocks of one frame, since a camera's processing ties each sample to its neighbours
+PATCH_SIDE = 72  # input pixels at scale 1; fewer at larger scales
+HELD_BLOCK = 4  # whole blocks of one frame are held out, since a camera's processing ties each sample to its neighbours
 VALIDATION_ROUNDS = 7
-GROSS = 4.0  # standard deviations
 
 
 class Misses(NamedTuple):
-    """One frame's samples of a probe, as (channels or 1, h, w) arrays."""
+    """One frame's samples of a patch, as (channels or 1, h, w) arrays."""
 
     residual: np.ndarray
-    level: np.ndarray
+    level: np.ndarray  # the `local_level`
     detail: np.ndarray  # the `finest_detail`
-    activity: np.ndarray
+    precision: np.ndarray  # of the noise that was assumed; 0 where masked or clipped
     trust: np.ndarray
-    deviation: np.ndarray  # the noise that was assumed
-    usable: np.ndarray  # valid and not clipped
     held: np.ndarray  # kept from the restoration
 
 
@@ -42,54 +37,74 @@ class Patch(NamedTuple):
 
 
 def validation_regions(luminance: Luminance, model: ForwardModel) -> list[tuple[slice, slice]]:
-    """A few small regions with much detail, in output pixels."""
-    usual = int(PROBE_SIDE / np.sqrt(model.scale))
-    width = min(max(usual, int(PROBE_PER_REACH * model.reach / model.scale)), *model.size)
-    count = PROBES if width < 1.5 * usual else PROBES // 2
-    corners = textured_squares(luminance, model, width, count, central=True).astype(int) * model.scale
+    """Four small regions with much detail, in output pixels; or two larger ones, where long kernels need them."""
+    usual = int(PATCH_SIDE / np.sqrt(model.scale))
+    width = min(max(usual, int(3 * model.reach / model.scale)), *model.size)
+    corners = (
+        textured_squares(luminance, model, width, 4 if width < 1.5 * usual else 2, central=True).astype(int)
+        * model.scale
+    )
     return [(slice(top, top + width * model.scale), slice(left, left + width * model.scale)) for top, left in corners]
 
 
 def validation_patches(burst: Burst, model: ForwardModel, regions: list[tuple[slice, slice]]) -> list[Patch]:
-    """Restore each region, in output pixels, without a few of its samples."""
+    """Restore each region without one of its samples in eleven. Trust stays the model's, as the noise is not yet known."""
 
     def run(region: tuple[slice, slice]) -> Patch:
         data = DataTerm(burst, model, region)
-        levels = list(map(local_level, data.by_frame(data.light), (view.sensor.colours for view in data.imaging.views)))
-        details = [finest_detail(light, model.cfa) for light in data.by_frame(data.light)]
-        separate_highlights(burst, data)
-        usable, held = (data.precision > 0) & ~data.clipped_mask(), data.blank(bool)
-        for turn, (part, view) in enumerate(zip(data.by_frame(held), data.imaging.views)):
-            rows, columns = np.indices(part.shape[1:]) // (HELD_BLOCK if len(data) > 1 else 1)
-            part[...] = (3 * rows + columns + 5 * turn) % HELD_EVERY == 0
-        deviation = np.where(usable, data.precision, 1) ** -0.5
-        data.precision[held] = 0
-        solver, margin = Solver(data).run(VALIDATION_ROUNDS), data.imaging.margin
-        scene, residual = solver.result(), solver.linear.residual
-        rest = map(data.by_frame, (deviation, usable, held))
-        predicted = data.by_frame(data.light - residual)
-        activities = [
-            np.broadcast_to(smooth((p - local_level(p, v.sensor.colours, 1.5)) ** 2, 1.5), p.shape)
-            for p, v in zip(predicted, data.imaging.views)
+        lights = data.by_frame(data.light)
+        levels = [
+            local_level(light, view.sensor.colours) for light, view in zip(lights, data.imaging.views, strict=True)
         ]
-        trusts = [np.broadcast_to(t, p.shape) for t, p in zip(solver.trust.maps, predicted)]
-        misses = list(map(Misses, data.by_frame(residual), levels, details, activities, trusts, *rest))
-        return Patch(scene[:, margin:-margin, margin:-margin], misses)
+        details = [finest_detail(light, model.cfa) for light in lights]
+        separate_highlights(burst, data)
+        precision, held = data.precision * ~data.clipped_mask(), data.blank(bool)
+        for turn, part in enumerate(data.by_frame(held)):
+            rows, columns = np.indices(part.shape[1:]) // (HELD_BLOCK if len(data) > 1 else 1)
+            part[...] = (3 * rows + columns + 5 * turn) % 11 == 0
+        data.precision[held] = 0
+        solver, margin = Solver(data, reweighting=False).run(VALIDATION_ROUNDS), data.imaging.margin
+        trusts = [np.broadcast_to(trust, light.shape) for trust, light in zip(solver.trust.maps, lights, strict=True)]
+        residuals, precisions, helds = map(data.by_frame, (solver.linear.residual, precision, held))
+        return Patch(
+            solver.result()[:, margin:-margin, margin:-margin],
+            list(map(Misses, residuals, levels, details, precisions, trusts, helds)),
+        )
 
     return parallel_map(run, regions)
 
 
 def held_out_misfits(patches: list[Patch]) -> np.ndarray:
-    """The mean squared error of each block of held-out samples, or 0 if it has none."""
-    misfits = []
-    for part in (part for patch in patches for part in patch.misses):
-        chosen = np.float32(part.held & part.usable)
-        total, count = (
-            block_means(each.sum(axis=0), HELD_BLOCK)
-            for each in (chosen * (part.residual / part.deviation) ** 2, chosen)
+    """The mean squared error of each block of held-out samples, in noise variances, or 0 if it has none."""
+    parts = [part for patch in patches for part in patch.misses]
+    misfit, share = np.concatenate(
+        [_held_blocks(part, part.residual**2 * part.precision + 0.2) for part in parts], axis=1
+    )
+    return misfit / share.clip(1e-3)
+
+
+def false_detail(model: ForwardModel, patches: list[Patch]) -> float:
+    """The held-out misfit beyond the noise, for each unit of finest detail, in the detailed blocks that fit best.
+
+    What even those miss is no fault of one frame or place, and so cannot be left to trust.
+    """
+    blocks = [
+        _held_blocks(
+            part, part.residual**2, part.detail, model.frames[index].shot * part.level + model.frames[index].read
         )
-        misfits.append(((total + FLOOR2 * count) / count.clip(1e-3)).ravel())
-    return np.concatenate(misfits)
+        for patch in patches
+        for index, part in zip(model.used, patch.misses, strict=True)
+        if model.scale > 1 or model.cfa is not None or may_alias(model, index)
+    ]
+    *columns, share = np.concatenate(blocks, axis=1)
+    if not (share > 0.3).any():
+        return 0.0
+    squares, detail, noise = np.array(columns)[:, share > 0.3]
+    detailed = detail / noise >= np.quantile(detail / noise, 0.6)
+    return max(0.0, float(np.quantile(((squares - 1.5 * noise) / np.maximum(detail, noise))[detailed], 0.15)))
 
 
-FLOOR2 = 0.2
+def _held_blocks(part: Misses, *values: np.ndarray) -> np.ndarray:
+    """For each block, the mean of each of the values times whether a sample is held out; then the share that is."""
+    chosen = (part.held & (part.precision > 0)).astype(np.float32)
+    return np.array([block_means((each * chosen).mean(axis=0), HELD_BLOCK).ravel() for each in (*values, chosen)])

@@ -77,15 +77,11 @@ class Misfit:
         return np.indices(self.moments.shape[1:]).sum(axis=0) % 2 == 0
 
 
-
-
 def _usual_slope(differences: np.ndarray) -> np.ndarray:
     """The local mean of a field's differences, without jumps of over a unit."""
     weights = 1 / (1 + np.square(np.square(differences).sum(axis=2)))
     total = np.stack([smooth(weights * differences[..., part], 3) for part in (0, 1)], axis=-1)
     return total / (smooth(weights, 3) + 1e-6)[..., None]
-
-
 
 
 def coarse_map(values: np.ndarray, side: int) -> CoarseMap:

@@ -29,6 +29,8 @@ class Luminance:
         Each frame's `balance`, which is taken out.
     reduction : int
         The factor by which `overviews` are reduced.
+    glare : CoarseMap or None
+        The `distance_from_glare`, once the frames are aligned.
     blur : ndarray
         The kernel by which mosaics were smoothed to merge their colours.
     """
@@ -43,7 +45,7 @@ class Luminance:
         self.reduction = min(int(np.ceil(np.sqrt(np.prod(self.size) / OVERVIEW_PIXELS))), max(1, min(self.size) // 16))
         self.blur = np.ones((1, 1), np.float32) if cfa is None else _colour_merging_kernel(cfa)
         self.samples_per_pixel = self.burst.channels if cfa is None else 4  # about so many are averaged in a pixel
-        self.glare = None
+        self.glare: CoarseMap | None = None
         self._whole: list[tuple] = []
 
     @property

@@ -18,7 +18,9 @@ from .luminance import OVERVIEW_PIXELS, filled
 LOW_PASSED_NOISE = 1 / (4 * np.pi)  # what a Gaussian of one pixel leaves; aliasing falls under it too
 PAIR_WINDOW = 1.6  # over which mismatch is averaged
 SLIP = 0.15  # the misalignment that is left to the joint estimate; half as much again for each pixel of shake
-GROSS_ERROR = 5.0  # standard deviations; a larger difference counts against its own pixel alone, which keeps masks tight
+GROSS_ERROR = (
+    5.0  # standard deviations; a larger difference counts against its own pixel alone, which keeps masks tight
+)
 
 
 class Pair:
@@ -37,7 +39,9 @@ class Pair:
     def __init__(self, burst: Burst, model: Parameters, index: int) -> None:
         assert model.reference is not None
         frame, first, self.brightness = model.frames[index], model.frames[model.reference], model.brightness
-        light, reference = (np.where(burst.valid[each], burst[each], np.float32(np.nan)) for each in (index, model.reference))
+        light, reference = (
+            np.where(burst.valid[each], burst[each], np.float32(np.nan)) for each in (index, model.reference)
+        )
         rows, columns = frame.positions(np.eye(3), model.size, np.eye(3))
         aligned = cv2.remap(reference, columns, rows, cv2.INTER_CUBIC, borderValue=np.nan)
         self.ours, ours_known = _as_if_shaken((light - frame.offset) / frame.gain, model, first.shake, frame.motion)
@@ -85,7 +89,9 @@ def _steepness(light: np.ndarray, window: float) -> np.ndarray:
     return smooth(np.square(slopes(smooth(light, 1))).mean(axis=0), window)
 
 
-def _as_if_shaken(light: np.ndarray, model: Parameters, shake: Shake, motion: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _as_if_shaken(
+    light: np.ndarray, model: Parameters, shake: Shake, motion: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """A frame's light after a shake, and where that draws on known pixels alone."""
     planes = np.array([filled(light), np.isfinite(light)], np.float32)
     if not shake.still:
@@ -103,7 +109,9 @@ def _dense_flow(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     """By DIS, whose patches are 8 pixels wide: at full resolution in a small picture, and else at half."""
     low, top = np.quantile(theirs[::4, ::4], [0, 0.999]).tolist()
     size = max(32, ours.shape[1]), max(32, ours.shape[0])
-    first, second = (cv2.convertScaleAbs(cv2.resize(image - low, size), alpha=250 / (top - low + 1e-9)) for image in (ours, theirs))
+    first, second = (
+        cv2.convertScaleAbs(cv2.resize(image - low, size), alpha=250 / (top - low + 1e-9)) for image in (ours, theirs)
+    )
     solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     solver.setFinestScale(int(ours.size > OVERVIEW_PIXELS / 4))
     flow = cv2.resize(solver.calc(first, second, np.empty(0)), ours.shape[::-1])

@@ -13,7 +13,6 @@ SEARCH_SIDE = 64  # pixels across the picture in the search for shift and roll: 
 FINEST_SIDE = 256
 SEARCH_ROLLS = np.radians([0, 4, -4, 8, -8, 13, -13, 18, -18, 24, -24, 30, -30])
 CONVINCING = 0.8  # a correlation that ends the search over rolls
-DETAIL_SCALE, FLAT_SHARE = 16, 0.3
 LEAST_OVERLAP = 0.35
 PERSPECTIVE_GAIN = 0.75  # a homography has to cut the mismatch to this share, or it is fitting the blur
 SWAP_AXES = np.array([[0.0, 1, 0], [1, 0, 0], [0, 0, 1]])
@@ -70,9 +69,9 @@ def resample(
 def _detail(light: np.ndarray) -> np.ndarray:
     """A band-pass of the light's root at even contrast, so that no lamp, caption or shading decides the match."""
     root = np.sqrt(filled(light).clip(0))
-    detail = smooth(root, 0.8) - smooth(root, np.sqrt(root.size) / DETAIL_SCALE)
-    energy = smooth(detail * detail, np.sqrt(root.size) / DETAIL_SCALE)
-    detail /= np.sqrt(energy + FLAT_SHARE * float(energy.mean()) + (1e-4 * float(root.mean())) ** 2 + 1e-30)
+    detail = smooth(root, 0.8) - smooth(root, np.sqrt(root.size) / 16)
+    energy = smooth(detail * detail, np.sqrt(root.size) / 16)
+    detail /= np.sqrt(energy + 0.3 * float(energy.mean()) + (1e-4 * float(root.mean())) ** 2 + 1e-30)
     return detail / max(float(detail.std()), 0.1)
 
 

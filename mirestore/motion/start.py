@@ -47,9 +47,13 @@ def first_model(
 
     def related(index: int, other: int) -> Registration | None:
         possible = float(np.sqrt(clarity[index] * clarity[other]))
-        if index == other or max(clarity[index], clarity[other]) < FEATURELESS:
+        if index == other:
             return Registration(np.eye(3), 1.0)
         found = register(luminance, index, other)
+        if (
+            max(clarity[index], clarity[other]) < FEATURELESS
+        ):  # flat, or all fine grain, which is not noise if it matches
+            return found if found.likeness > FEATURELESS else Registration(np.eye(3), 1.0)
         return found if found.likeness >= RELATED * max(possible, FEATURELESS / 2) else None
 
     for chosen in [reference] if reference is not None else sorted(usable, key=lambda i: -_sharpness(luminance, i)):

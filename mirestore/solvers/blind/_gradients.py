@@ -11,26 +11,26 @@ HALF, ZERO, TWO, FOUR, TINY = np.float32(0.5), np.float32(0), np.float32(2), np.
 def difference_energy(values: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each patch ‖∇ values‖² over the pairs of known samples, and half of its gradient, ∇ᵀ∇ values."""
     count, rows, columns = values.shape
-    energy, pull = np.zeros(count), np.zeros_like(values)
+    energy, gradient = np.zeros(count), np.zeros_like(values)
     across, squares = np.zeros(columns + 1, values.dtype), np.empty(columns, values.dtype)
     for patch in range(count):
         squares[:] = 0
         for row in range(rows):
-            here, mask, out = values[patch, row], known[patch, row], pull[patch, row]
+            here, mask, out = values[patch, row], known[patch, row], gradient[patch, row]
             for i in range(columns - 1):
                 across[i + 1] = (here[i + 1] - here[i]) * mask[i] * mask[i + 1]
             for i in range(columns):
                 out[i] += across[i] - across[i + 1]
                 squares[i] += across[i] * across[i]
             if row + 1 < rows:
-                below, mask_below, out_below = values[patch, row + 1], known[patch, row + 1], pull[patch, row + 1]
+                below, mask_below, out_below = values[patch, row + 1], known[patch, row + 1], gradient[patch, row + 1]
                 for i in range(columns):
                     down = (below[i] - here[i]) * mask[i] * mask_below[i]
                     out[i] -= down
                     out_below[i] = down
                     squares[i] += down * down
         energy[patch] = squares.sum()
-    return energy, pull
+    return energy, gradient
 
 
 @compiled
@@ -54,13 +54,13 @@ def shrink_differences(images: np.ndarray, duals: np.ndarray, variances: np.ndar
     result = np.zeros_like(images)
     down, across = np.empty(columns, images.dtype), np.empty(columns, images.dtype)
     for patch in range(count):
-        doubt, scale = np.float32(variances[patch]), np.float32(variances[patch] / penalty)
+        variance, scale = np.float32(variances[patch]), np.float32(variances[patch] / penalty)
         for row in range(rows):
             _differences(images[patch], row, down, across)
             dual_down, dual_across = duals[0, patch, row], duals[1, patch, row]
             for i in range(columns):
                 square = HALF * (down[i] * down[i] + across[i] * across[i])
-                threshold = TWO * scale / (np.sqrt(square) + np.sqrt(square + FOUR * doubt))
+                threshold = TWO * scale / (np.sqrt(square) + np.sqrt(square + FOUR * variance))
                 a, b = down[i] + dual_down[i], across[i] + dual_across[i]
                 removed = min(threshold / np.sqrt(HALF * (a * a + b * b) + TINY), np.float32(1))
                 dual_down[i], dual_across[i] = removed * a, removed * b

@@ -7,15 +7,40 @@ from scipy.interpolate import CubicSpline
 
 from ...model.forward import ForwardModel
 from ...model.frame import CoarseMap, FrameModel
-from ...operators import Camera
+from ...operators import Camera, fft
 from ...operators.poses import zone_shares
 from ...operators.warp import project, rescaling
+from ._gradients import alignment_moments
+from .updates import Estimate, FrameEstimate
 
 BLOCK = 8  # samples along a side of the blocks within which a correction is taken as one shift
 OUTLIER = 3  # a block with this many times the usual misfit counts half
 LOUDEST = 10.0  # no block counts for more usual ones than this, so that a vivid thing in motion is outvoted
 LEAST_BENDING = 2.5e-4  # zoom, shear or perspective that any burst may have, as a share of the picture
 BENDING_SHARE = 0.6  # of what a burst seems to have; the rest is taken for noise, so that noisy frames stay rigid
+
+
+def realigned(
+    estimate: Estimate,
+    unknowns: FrameEstimate,
+    frame: FrameModel,
+    size: tuple[int, int],
+    bending: float,
+    shifts_only: bool,
+) -> tuple[FrameModel, float]:
+    """A frame after one step of its motion, which its `unknowns` follow; and how far it moved, in latent pixels."""
+    patches, seen = estimate.patches, unknowns.observation
+    slopes = seen.warp.slopes(fft.irfft2(estimate.through_lens, unknowns.transfer)[:, None])[:, :, 0]
+    moments = alignment_moments(slopes, unknowns.residual, seen.known, BLOCK)
+    moments[..., :6] *= unknowns.precision[:, None, None, None]
+    middles = np.indices(moments.shape[1:3]).reshape(2, -1).T * BLOCK + (BLOCK - 1) / 2
+    points = project(frame.motion, np.concatenate([project(grid, middles) for grid in seen.grids]))
+    motion = refined_motion(frame.motion, moments.reshape(-1, 7), points, size, patches.pixel, bending, shifts_only)
+    moved = np.abs(project(motion, patches.centres) - project(frame.motion, patches.centres)).mean() / patches.pixel
+    frame = replace(frame, motion=motion)
+    seen.warp = patches.warp(frame, seen.grids)
+    estimate.refresh(unknowns)
+    return frame, float(moved)
 
 
 def refined_motion(
@@ -53,9 +78,9 @@ def refined_motion(
     trust /= 1 + (aa + bb) / (LOUDEST * np.median(aa + bb) + 1e-30)
     normal = np.einsum("ipn,iqn->pq", fields, np.einsum("ijn,jqn->iqn", trust * np.array([[aa, ab], [ab, bb]]), fields))
     prior = np.array([0, 0, 0, 1, 1, 1, 1, 1]) / bending**2
-    pull = np.einsum("ipn,in->p", fields, trust * np.array([ar, br]))
-    pull -= prior * _bending(motion, size)
-    step = np.linalg.solve(normal + np.diag(prior + (radius / pixel) ** 2 + 1e-6 * np.trace(normal)), pull)
+    gradient = np.einsum("ipn,in->p", fields, trust * np.array([ar, br]))
+    gradient -= prior * _bending(motion, size)
+    step = np.linalg.solve(normal + np.diag(prior + (radius / pixel) ** 2 + 1e-6 * np.trace(normal)), gradient)
     step /= max(1, np.abs(step @ fields).max())  # slopes hold for about a pixel
     down, across, roll, zoom, stretch, shear, pitch, yaw = step
     change = np.array([[zoom + stretch, shear - roll, down], [shear + roll, zoom - stretch, across], [-pitch, -yaw, 0]])
@@ -81,10 +106,10 @@ def _bending(motion: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return np.array([0, 0, 0, (a + d) / 2, (a - d) / 2, b, *-unit[2, :2]])
 
 
-def recentred(model: ForwardModel, motion: str) -> ForwardModel:
-    """The same model with each frame's mean pose moved from w into T, as far as that kind of `motion` has room for it."""
+def recentred(model: ForwardModel, shifts_only: bool) -> ForwardModel:
+    """The same model with each frame's mean pose moved from w into T."""
     assert model.reference is not None
-    frames = [_without_mean_pose(frame, model.camera, motion == "translation") for frame in model.frames]
+    frames = [_without_mean_pose(frame, model.camera, shifts_only) for frame in model.frames]
     if frames[model.reference].shake.places is not None:
         frames = _without_zone_means(frames, model)
     return replace(model, frames=tuple(frames))
@@ -101,7 +126,8 @@ def on_reference_grid(model: ForwardModel) -> ForwardModel:
 
 def _without_zone_means(frames: list[FrameModel], model: ForwardModel) -> list[FrameModel]:
     """The frames with each zone's mean pose moved from w into the flow, relative to the reference's."""
-    step = max(model.size) / ZONE_FLOW_NODES
+    assert model.reference is not None
+    step = max(model.size) / (8 * len(frames[model.reference].shake.zones))
     shape = int(np.ceil(model.size[0] / step)), int(np.ceil(model.size[1] / step))
     points = project(rescaling(step), np.indices(shape).reshape(2, -1).T)
     zones = frames[model.reference].shake.zones
@@ -128,9 +154,6 @@ def _without_zone_means(frames: list[FrameModel], model: ForwardModel) -> list[F
         shake = replace(frame.shake, poses=frame.shake.poses - zone_shares(zones, frame.shake.places) @ own)
         frames[index] = replace(frame, shake=shake, flow=None if index == model.reference else added)
     return frames
-
-
-ZONE_FLOW_NODES = 64
 
 
 def focal_length(model: ForwardModel) -> float:

@@ -1,7 +1,7 @@
-"""One level of the pyramid: the paper's updates in turn, with the heuristics that make them work on photographs."""
+"""One level of the pyramid: Algorithm 1, with the departures that make it work on photographs."""
 
 from dataclasses import dataclass, replace
-from itertools import product
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -10,37 +10,25 @@ from ..._runtime.threads import parallel_map, serially
 from ...model.forward import ForwardModel
 from ...model.parameters import Iteration
 from ...motion.luminance import Luminance
-from ...operators import Shake, fft
+from ...operators import Shake
 from ...operators.poses import CUBIC_REACH
-from ...operators.warp import project
 from . import updates
-from ._gradients import alignment_moments, difference_energy
-from .alignment import BLOCK, on_reference_grid, recentred, refined_motion, usual_bending
+from ._gradients import difference_energy
+from .alignment import on_reference_grid, realigned, recentred, usual_bending
 from .lattice import Support
 from .patches import Patches
 from .single_image import update_cartoon
-from .updates import Estimate, FrameEstimate
+from .updates import Estimate, FrameEstimate, per_patch
 
-BLIND_TRUST, ZONE_TIE, NOISE_SPREAD = 0.0, 0.01, 1.0
-WARM_UP = 3  # x steps before the kernels are trusted to the estimate
 SHARED_PIXELS = 100_000  # latent ones, from which a level is worth sharing out over threads
-SETTLED = 0.015  # a level ends once the kernels change by less than this, and the motion by under ALIGNED pixels
-ALIGNED = 0.02
-FEWEST_ITERATIONS = 3
+SETTLED = 0.015  # a level ends once the kernels change by less than this share, and the motion by as many pixels
 FIRST_NOISE, LEAST_NOISE = 0.05, 3e-3  # λ, relative to a patch's mean squared difference
-ROLL_STEP = 1.5  # the lattice's step in roll moves a corner by this many of its steps in pitch or yaw
-PATCHES_FOR_ROLL = 4
-LEAD, FINE_LEAD = 1.0, 0.0  # when sharp frames lead, λ falls with this power of a frame's detail above the median
-ALIGN_EVERY = 3
-CLEAN_EVERY = 3
+CYCLE = 3  # iterations from one alignment, or cleaning of the kernels, to the next; also the fewest of a level
 OVERSHOOT = 3.0  # of the w step, with several frames; it about halves the iterations needed
-# The cost of a step in roll, for each observed value. Without it, noise is fitted as roll.
-ROLL_COST = 0.001  # shared among the frames, or four if they are fewer
-STRAY_ROLL_COST = 0.06  # likewise, for a step off the path: a curve has one roll at each pitch and yaw
-SINGLE_ROLL_COST = 0.02
-EDGE_PRICE = 0.025  # relative to the frame's variance
-EDGE_PRICE_POWER = 1.3  # coarser levels keep fewer edges
-EDGE_PRICE_DECAY = 0.88  # as the kernel improves, fainter edges can be trusted
+# Without a cost for each step in roll, noise is fitted as roll. Several frames pay mostly for steps off the path,
+# which has one roll at each pitch and yaw.
+ROLL_COST, SINGLE_ROLL_COST = 0.06, 0.02
+OUTLIER = 4.0  # a sample whose surroundings miss by this many times its patch's misfit starts to lose trust
 
 
 @dataclass(frozen=True)
@@ -59,8 +47,8 @@ class Stage:
         The pose lattice's step, in latent pixels.
     caution : float
         A factor on λ. At 1 only clear edges remain in x, which finds the kernels; below, texture refines them.
-    spread : float
-        The weight of the w step's z‖h‖² term; 1 in the paper.
+    variance_weight : float
+        Of the w step's z‖h‖² term, besides what the sensor's noise calls for; 1 in the paper.
     """
 
     pixel: float
@@ -68,7 +56,7 @@ class Stage:
     iterations: int
     node: float = 1.0
     caution: float = 1.0
-    spread: float = 0.0
+    variance_weight: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -79,17 +67,17 @@ class Freedom:
     ----------
     longest_shift : float
         Of any pose, in input pixels; 0 holds the shakes as they are.
-    anchor : int or None
-        A frame that is held at rest, and counts for more than blurrier ones.
     motion : {"translation", "homography", None}
         None holds the motion as it is.
+    anchor : int or None
+        A frame that is held at rest, and counts for as much as all the others.
     zones : (int, int)
-        Rows and columns of the zones that have their own weights.
+        How many bands, down and across, have weights of their own. One of the two is 1.
     """
 
     longest_shift: float = np.inf
+    motion: Literal["translation", "homography"] | None = "homography"
     anchor: int | None = None
-    motion: str | None = "homography"
     zones: tuple[int, int] = (1, 1)
 
 
@@ -100,63 +88,57 @@ class Level:
         self, luminance: Luminance, model: ForwardModel, stage: Stage, freedom: Freedom, guide: Luminance | None = None
     ) -> None:
         self.start, self.stage, self.freedom, self.history = model, stage, freedom, list(model.history)
-        centres = [(np.arange(count) + 0.5) / count * length for count, length in zip(freedom.zones, model.size)]
-        zones = np.array(list(product(*centres))) - model.camera.centre
-        self.patches = Patches(luminance, model, stage.pixel, stage.budget, guide or luminance, zones)
-        self.fitted = np.ones(len(self.patches))
+        zones = (np.argwhere(np.ones(freedom.zones)) + 0.5) / freedom.zones * model.size - model.camera.centre
+        self.patches = patches = Patches(luminance, model, stage.pixel, stage.budget, guide or luminance, zones)
         self.frames = [model.frames[index] for index in model.used]
-        self.lone = len(self.frames) == 1
-        self.contrast = luminance.variance(model.used[0]) if self.lone else 0.0
+        self.single, self.fitted = len(self.frames) == 1, np.ones(len(patches))
+        self.contrast = luminance.variance(model.used[0]) if self.single else 0.0
 
-        observations = self.patches.observations
-        energies = np.array([difference_energy(seen.values, seen.known)[0] for seen in observations])
-        self.energies = energies.sum(axis=1) + 1e-30
-        self.detail = self.energies / [max(1, seen.counts.sum()) for seen in observations]
-        lead = 1 + (LEAD if stage.pixel >= 1 else FINE_LEAD) * len(self.frames)
-        self.handicaps = [1 / lead if index == freedom.anchor else 1.0 for index in model.used]
-        self.texture = energies.sum(axis=0) / np.maximum(1, sum(seen.counts for seen in observations))
+        observations = patches.observations
+        energies = sum(difference_energy(seen.values, seen.known)[0] for seen in observations)
+        self.texture = energies / np.maximum(1, sum(seen.counts for seen in observations))
         self.texture += 0.01 * self.texture.mean() + 1e-10 * model.brightness**2
         levels = np.mean([seen.values.mean(axis=(1, 2)) for seen in observations], axis=0).clip(0)
-        averaged = self.patches.step**2 * (model.channels if model.cfa is None else 8)
-        self.sensor_noise = (
-            2 * np.mean([(f.shot * levels * f.gain + f.read) / f.gain**2 for f in self.frames], axis=0) / averaged
-        )
-        spacing = stage.node * self.patches.pixel * np.array([1, 1, ROLL_STEP / (np.hypot(*model.size) / 2)])
+        averaged = patches.step**2 * luminance.samples_per_pixel
+        self.sensor_noise = 2 * np.mean([frame.variance(levels) for frame in self.frames], axis=0) / averaged
+        # An x that is finer than the frames cannot be had from one of them.
+        lead = 1 + len(self.frames) * (stage.pixel >= 1)
+        self.favours = [lead if index == freedom.anchor else 1 for index in model.used]
+
+        # A step in roll moves a corner by one and a half of those in pitch or yaw.
+        spacing = stage.node * patches.pixel * np.array([1, 1, 3 / np.hypot(*model.size)])
         unknowns = [
             FrameEstimate(
                 seen,
                 [Support.of(frame.shake.at(zone), spacing) for zone in zones],
-                FIRST_NOISE * stage.caution * handicap * self.texture,
+                FIRST_NOISE * stage.caution * self.texture / favour,
             )
-            for seen, frame, handicap in zip(observations, self.frames, self.handicaps, strict=True)
+            for seen, frame, favour in zip(observations, self.frames, self.favours, strict=True)
         ]
-        self.small = len(self.patches) * self.patches.shape[0] ** 2 < SHARED_PIXELS
+        self.small = len(patches) * patches.shape[0] ** 2 < SHARED_PIXELS
         with serially(self.small):
-            self.estimate = Estimate(self.patches, self.patches.first_guess(), unknowns)
-            if stage.iterations:
-                self._warm_up()
+            self.estimate = Estimate(patches, patches.first_guess(), unknowns)
 
-    def run(self, steps=True) -> "Level":
-        """Iterate until settled. No pose may shift a point by over `reach` input pixels; at 0, w is held as it is."""
-        reach = min(self.freedom.longest_shift / self.patches.pixel, self.patches.radius - CUBIC_REACH)
-        reach *= steps
-        for iteration in range(self.stage.iterations):
-            with serially(self.small):
-                change, moved = self._iterate(iteration, reach)
-            if change < SETTLED and moved < ALIGNED and iteration + 1 >= FEWEST_ITERATIONS:
-                break
+    def run(self, hold_shakes: bool = False) -> "Level":
+        """Iterate until settled."""
+        longest = min(self.freedom.longest_shift / self.patches.pixel, self.patches.radius - CUBIC_REACH)
+        with serially(self.small):
+            self._settle_image()
+            for iteration in range(self.stage.iterations):
+                if self._iterate(iteration, 0 if hold_shakes else longest) < SETTLED and iteration + 1 >= CYCLE:
+                    break
         return self
 
     def model(self) -> ForwardModel:
         """The model with this level's motion and shakes."""
-        frames = list(self.start.frames)
-        for index, frame, unknowns in zip(self.start.used, self.frames, self.estimate.frames, strict=True):
+        frames, freedom = dict(zip(self.start.used, self.frames, strict=True)), self.freedom
+        for index, unknowns in zip(self.start.used, self.estimate.frames, strict=True) if freedom.longest_shift else ():
             shake = Shake.joined([each.cleaned().shake() for each in unknowns.supports], self.patches.zones)
-            frames[index] = replace(frame, shake=shake) if self.freedom.longest_shift else frame
-        model = replace(self.start, frames=tuple(frames), history=tuple(self.history))
-        if not self.freedom.motion:
+            frames[index] = replace(frames[index], shake=shake)
+        model = replace(self.start.with_frames(frames), history=tuple(self.history))
+        if not freedom.motion:
             return model
-        return on_reference_grid(recentred(model, self.freedom.motion) if self.freedom.longest_shift else model)
+        return on_reference_grid(recentred(model, freedom.motion == "translation") if freedom.longest_shift else model)
 
     def hold_out_patches(self) -> np.ndarray:
         """Keep every other patch of each zone out of the w step, and return which."""
@@ -169,134 +151,102 @@ class Level:
         return np.array([frame.misfit for frame in self.estimate.frames])
 
     def unexplained(self, effort: int) -> np.ndarray:
-        """The residual under hardly any prior, and the light: (2, frames, patches, n, n), NaN where unknown.
-
-        It spends the level.
-        """
-        for frame in self.estimate.frames:
+        """The residual under hardly any prior, and the light: (2, frames, patches, n, n), NaN where unknown."""
+        frames = self.estimate.frames
+        for frame in frames:
             frame.noise = LEAST_NOISE * self.texture / effort**2
         with serially(self.small):
             for _ in range(effort):
-                self._warm_up()
-        pairs = [(frame.residual, frame.observation.values) for frame in self.estimate.frames]
-        known = np.array([frame.observation.known for frame in self.estimate.frames]) > 0
-        return np.where(known, np.swapaxes(pairs, 0, 1), np.float32(np.nan))
+                self._settle_image()
+        pairs = np.swapaxes([(frame.residual, frame.observation.values) for frame in frames], 0, 1)
+        return np.where([frame.observation.known > 0 for frame in frames], pairs, np.float32(np.nan))
 
-    def _warm_up(self) -> None:
-        for _ in range(WARM_UP):
+    def _settle_image(self) -> None:
+        for _ in range(CYCLE):
             updates.update_image(self.estimate)
 
-    def _iterate(self, iteration: int, reach: float) -> tuple[float, float]:
-        """One round of Algorithm 1. Returns how much the kernels changed and, in latent pixels, the motion."""
+    def _iterate(self, iteration: int, longest: float) -> float:
+        """One round of Algorithm 1, with poses up to `longest` latent pixels. Returns how much changed."""
         estimate = self.estimate
-        if self.lone:
-            price = EDGE_PRICE * self.patches.pixel**EDGE_PRICE_POWER * EDGE_PRICE_DECAY**iteration
-            update_cartoon(estimate, price * self.contrast)
+        if self.single:
+            update_cartoon(estimate, self.contrast, iteration)
         else:
             updates.update_image(estimate)
         variances = updates.update_variances(estimate)
-        correlations = updates.autocorrelations(estimate) if reach else None
+        correlations = updates.autocorrelations(estimate) if longest else None
         bending = usual_bending([frame.motion for frame in self.frames], self.start.size)
 
         def update_frame(index: int) -> tuple[float, float]:
             frame, change, moved = estimate.frames[index], 0.0, 0.0
-            if not self.lone and self.freedom.motion and (iteration % ALIGN_EVERY == 0 or not reach):
+            if not self.single and (iteration % CYCLE == 0 or not longest):
                 moved = self._align(index, bending)
-            if not self.lone and BLIND_TRUST and iteration % ALIGN_EVERY == 0:
                 self._update_trust(frame)
-            spread = updates.posterior_variance(frame, variances) * frame.observation.coverage
+            posterior = updates.posterior_variance(frame, variances) * frame.observation.coverage
             if correlations is not None and self.start.used[index] != self.freedom.anchor:
-                change = self._update_shake(frame, spread, correlations, reach, clean=iteration % CLEAN_EVERY == 1)
-            frame.noise = self.stage.caution * updates.update_noise(frame, spread) + LEAST_NOISE * self.texture
+                change = self._update_shake(frame, posterior, correlations, longest, clean=iteration % CYCLE == 1)
+            frame.noise = self.stage.caution * updates.update_noise(frame, posterior) + LEAST_NOISE * self.texture
             return change, moved
 
         change, moved = np.mean(parallel_map(update_frame, range(len(self.frames))), axis=0).tolist()
         # A frame with a lower λ than the rest would draw x to itself, fit better still, and end up called sharp.
         usual_noise = np.exp(np.mean([np.log(frame.noise) for frame in estimate.frames], axis=0))
-        for frame, handicap in zip(estimate.frames, self.handicaps, strict=True):
-            frame.noise = np.maximum(frame.noise, usual_noise) * handicap
+        for frame, favour in zip(estimate.frames, self.favours, strict=True):
+            frame.noise = np.maximum(frame.noise, usual_noise) / favour
         self.history.append(Iteration(self.patches.pixel, updates.cost(estimate, variances), change))
-        return change, moved
+        return max(change, moved)
 
     def _update_shake(
-        self, frame: FrameEstimate, spread: np.ndarray, correlations: tuple, reach: float, clean: bool
+        self, frame: FrameEstimate, posterior: np.ndarray, correlations: tuple, longest: float, clean: bool
     ) -> float:
-        patches = self.patches
-        candidates = [
-            each.grown(patches.corner_jacobians, reach, roll=len(patches) >= PATCHES_FOR_ROLL)
-            for each in frame.supports
-        ]
-        prices = [
-            self._prices(each) * count
-            for each, count in zip(candidates, (frame.observation.counts * self.fitted) @ patches.shares)
-        ]
-        spread = spread * (
-            self.stage.spread
-            + NOISE_SPREAD
-            * (not self.lone)
-            * np.minimum(self.sensor_noise / frame.noise, 1 / self.stage.caution)
-            / len(self.frames)
-        )
-        overshoot = 1.0 if self.lone else OVERSHOOT
+        patches, count = self.patches, len(self.frames)
+        candidates = [each.grown(patches.corner_jacobians, longest, roll=len(patches) >= 4) for each in frame.supports]
+        observed = (frame.observation.counts * self.fitted) @ patches.shares
+        prices = [self._roll_costs(each) * values for each, values in zip(candidates, observed, strict=True)]
+        # x holds a share of each frame's own noise, which a kernel that shrinks to a point would fit. z makes up for it.
+        own_noise = 0 if self.single else np.minimum(self.sensor_noise / frame.noise, 1 / self.stage.caution) / count
+        posterior = posterior * (self.stage.variance_weight + own_noise)
+        overshoot = 1.0 if self.single else OVERSHOOT
         change = updates.update_weights(
-            self.estimate, frame, candidates, spread, correlations, prices, self.fitted, overshoot
+            self.estimate, frame, candidates, posterior, correlations, prices, self.fitted, overshoot
         )
         if clean:
-            if len(patches.zones) > 1:
-                frame.supports = [Support.mixed(frame.supports, row) for row in self._ties()]
-            frame.supports = [each.cleaned() for each in frame.supports]
+            frame.supports = [each.cleaned() for each in self._tied(frame.supports)]
             frame.set_transfer(patches, patches.transfer(frame.supports))
             self.estimate.refresh(frame)
         return change
 
-    def _ties(self) -> np.ndarray:
-        """How much each zone takes of each other's weights: the more, the less texture it has to go by."""
-        cells = np.array(list(np.ndindex(self.freedom.zones)))
-        adjacent = np.abs(cells[:, None] - cells).sum(axis=2) == 1
-        knowledge = (self.fitted * self.texture / (self.texture + np.median(self.texture))) @ self.patches.shares + 1e-6
-        ties = np.diag(knowledge) + ZONE_TIE * knowledge.mean() * adjacent
-        return ties / ties.sum(axis=1, keepdims=True)
-
-    def _prices(self, candidates: Support) -> np.ndarray:
+    def _roll_costs(self, candidates: Support) -> np.ndarray:
         """What each pose's weight costs, for each observed value."""
-        offsets = candidates.nodes - candidates.weights @ candidates.nodes
-        rolls = np.abs(offsets[:, 2])
-        if self.lone:
+        rolls = np.abs(candidates.nodes[:, 2] - candidates.weights @ candidates.nodes[:, 2])
+        if self.single:
             return SINGLE_ROLL_COST * rolls
-        return (
-            self.stage.node
-            * (ROLL_COST * rolls + STRAY_ROLL_COST * candidates.stray_rolls())
-            / max(4, len(self.frames))
-        )
+        return self.stage.node * ROLL_COST * (rolls / 60 + candidates.stray_rolls()) / max(4, len(self.frames))
+
+    def _tied(self, supports: list[Support]) -> list[Support]:
+        """Each zone with some of its neighbours' weights: the more, the less texture it has to go by."""
+        if len(supports) == 1:
+            return supports
+        known = (self.fitted * self.texture / (self.texture + np.median(self.texture))) @ self.patches.shares + 1e-6
+        ties = np.diag(known) + known.mean() / 100 * sum(np.eye(len(known), k=side) for side in (-1, 1))
+        return [Support.mixed(supports, row / row.sum()) for row in ties]
 
     def _update_trust(self, frame: FrameEstimate) -> None:
-        seen = frame.observation
-        tall = (frame.residual * seen.known).reshape(-1, seen.known.shape[2])
-        misfit = cv2.blur(np.square(tall - cv2.blur(tall, (3, 3))), (5, 5)).reshape(seen.known.shape)
-        usual = (misfit * seen.trust**2).sum(axis=(1, 2)) / (seen.trust**2).sum(axis=(1, 2)).clip(1) + 1e-30
-        seen.trust = seen.known / np.sqrt(np.maximum(1, misfit / updates.per_patch(BLIND_TRUST * usual)))
-        frame.set_residual(frame.residual)
+        """Let λ vary within each patch. Beside an anchor, what misses is what the kernels have yet to learn."""
+        if self.freedom.anchor is None:
+            seen = frame.observation
+            tall = (frame.residual * seen.known).reshape(-1, seen.known.shape[2])
+            misfit = cv2.blur(np.square(tall - cv2.blur(tall, (3, 3))), (5, 5)).reshape(seen.known.shape)
+            weights = seen.trust**2
+            usual = (misfit * weights).sum(axis=(1, 2)) / weights.sum(axis=(1, 2)).clip(1) + 1e-30
+            seen.trust = seen.known / np.sqrt(np.maximum(1, misfit / per_patch(OUTLIER * usual)))
+            frame.set_residual(frame.residual)
 
     def _align(self, index: int, bending: float) -> float:
-        frame, unknowns, patches = self.frames[index], self.estimate.frames[index], self.patches
-        seen = unknowns.observation
-        slopes = seen.warp.slopes(fft.irfft2(self.estimate.through_lens, unknowns.transfer)[:, None])[:, :, 0]
-        moments = alignment_moments(slopes, unknowns.residual, seen.known, BLOCK)
-        moments[..., :6] *= unknowns.precision[:, None, None, None]
-        middles = np.indices(moments.shape[1:3]).reshape(2, -1).T * BLOCK + (BLOCK - 1) / 2
-        points = project(frame.motion, np.concatenate([project(grid, middles) for grid in seen.grids]))
-        motion = refined_motion(
-            frame.motion,
-            moments.reshape(-1, 7),
-            points,
-            self.start.size,
-            patches.pixel,
-            bending,
-            self.freedom.motion == "translation",
+        """Returns how far the frame moved, in latent pixels."""
+        if not self.freedom.motion:
+            return 0.0
+        unknowns, shifts_only = self.estimate.frames[index], self.freedom.motion == "translation"
+        self.frames[index], moved = realigned(
+            self.estimate, unknowns, self.frames[index], self.start.size, bending, shifts_only
         )
-        self.frames[index] = replace(frame, motion=motion)
-        seen.warp = patches.warp(self.frames[index], seen.grids)
-        self.estimate.refresh(unknowns)
-        return float(
-            np.abs(project(motion, patches.centres) - project(frame.motion, patches.centres)).mean() / patches.pixel
-        )
+        return moved

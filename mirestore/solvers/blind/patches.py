@@ -28,7 +28,6 @@ LARGEST_PATCH = 112  # latent pixels, unless long kernels need more
 PATCH_PER_RADIUS = 2.5  # in a smaller patch, most samples would depend on the unobserved margin
 ROLL_SMEAR = 0.35  # latent pixels by which a typical pose may move across a patch
 GROWTH, HEADROOM = 1.15, 2.5  # a kernel may outgrow the last level's by this factor and this many pixels
-ZONE_PATCH, ZONE_RADIUS, ZONE_BUDGET = 1.0, 1.5, 3.0
 SLACK = 1  # latent pixels by which a sample may lie outside its patch
 CLIPPED_SHARE = 0.2  # of a reduced pixel, above which it is left out
 LEAST_UNCLIPPED = 0.3  # where less than this is left, as on white paper, clipped light is better than none
@@ -105,7 +104,7 @@ class Patches:
         self.inside: tuple = (..., *[slice(border, border + self.length * self.zoom)] * 2)
 
         budget *= min(1, np.sqrt(FULL_BUDGET_FRAMES / len(self.frames)))
-        budget *= ZONE_BUDGET if len(zones) > 1 else 1
+        budget *= 3 if len(zones) > 1 else 1  # each zone has kernels of its own to find
         assert model.reference is not None
         self.reference = self.frames.index(model.reference)
         corners = textured_squares(guide, model, self.length * self.step, max(FEWEST_PATCHES, budget / side**2))
@@ -222,10 +221,8 @@ def _dimensions(
     wanted = max(np.clip(ROLL_SMEAR / max(roll, 1e-9), SMALLEST_PATCH, LARGEST_PATCH), PATCH_PER_RADIUS * radius)
     extent = np.array(model.size) / pixel
     wanted = min(wanted, max(extent.min() / 2, PATCH_PER_RADIUS * radius, 32))
-    if len(zones) > 1:
-        wanted = max(
-            min(wanted, ZONE_PATCH * min(extent / [len(np.unique(axis)) for axis in zones.T])), ZONE_RADIUS * radius
-        )
+    if len(zones) > 1:  # no higher than a zone, even if much of a patch is then margin
+        wanted = max(min(wanted, min(extent / [len(np.unique(axis)) for axis in zones.T])), 1.5 * radius)
     # A whole number of patches across the shorter side wastes no margin.
     wanted = max(16, extent.min() / max(1, round(extent.min() / wanted)))
     margins = 2 * (radius + optics_radius)

@@ -7,6 +7,7 @@ light does; a pixel's two differences share one γ, so that edges cost the same 
 has its own λ_l, so that bright, dark and moving parts of a frame are weighed apart.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -38,7 +39,7 @@ class FrameEstimate:
     footprint: np.ndarray = field(init=False)  # ‖h‖²
     residual: np.ndarray = field(init=False)  # y − H x before differences are taken
     misfit: np.ndarray = field(init=False)  # ‖y − H x‖²
-    pull: np.ndarray = field(init=False)  # ∇ᵀ∇ residual
+    gradient: np.ndarray = field(init=False)  # ∇ᵀ∇ residual
 
     @property
     def precision(self) -> np.ndarray:
@@ -51,7 +52,7 @@ class FrameEstimate:
 
     def set_residual(self, residual: np.ndarray) -> None:
         self.residual = residual
-        self.misfit, self.pull = difference_energy(residual, self.observation.trust)
+        self.misfit, self.gradient = difference_energy(residual, self.observation.trust)
 
 
 class Estimate:
@@ -82,7 +83,7 @@ class Estimate:
         return np.maximum(1, np.sum([frame.observation.counts > 0 for frame in self.frames], axis=0))
 
     @property
-    def doubt(self) -> np.ndarray:
+    def frame_variance(self) -> np.ndarray:
         """a = 1 / mean_l(‖h‖²/λ): the variance that one frame leaves in a difference."""
         curvature = np.sum([frame.footprint * frame.precision for frame in self.frames], axis=0)
         return np.where(curvature > 0, self.viewers / curvature.clip(1e-30), 1.0)
@@ -92,19 +93,19 @@ class Estimate:
         return np.mean(Differences()(self.images)[self.patches.inside] ** 2, axis=0)
 
 
-def update_image(estimate: Estimate, rounds: int = ADMM_ROUNDS, stiffness: float = ADMM_PENALTY) -> None:
+def update_image(estimate: Estimate, rounds: int = ADMM_ROUNDS, relative_penalty: float = ADMM_PENALTY) -> None:
     """x ← argmin Σ_l ‖y_l − H_l x‖²/λ_l + L Σ_i x_i²/γ_i, with γ following x.
 
     The data term is replaced by its exact gradient and one spectrum for its curvature, so an ADMM round costs two
     FFTs however many frames there are.
     """
-    patches, frames, doubt = estimate.patches, estimate.frames, estimate.doubt
+    patches, frames, frame_variance = estimate.patches, estimate.frames, estimate.frame_variance
 
-    def gradient(frame: FrameEstimate) -> np.ndarray:
-        return patches.backproject(frame.observation, frame.pull * per_patch(frame.precision), frame.transfer)
+    def backprojected(frame: FrameEstimate) -> np.ndarray:
+        return patches.backproject(frame.observation, frame.gradient * per_patch(frame.precision), frame.transfer)
 
-    gradients = parallel_map(gradient, frames)
-    penalty = per_patch(stiffness * estimate.viewers / doubt)
+    gradients = parallel_map(backprojected, frames)
+    penalty = per_patch(relative_penalty * estimate.viewers / frame_variance)
     images, spectra, expected = estimate.images.copy(), estimate.spectra.copy(), np.empty(len(patches))
 
     def solve(part: slice) -> None:
@@ -118,7 +119,7 @@ def update_image(estimate: Estimate, rounds: int = ADMM_ROUNDS, stiffness: float
         inverse *= penalty[part]
         duals = np.ascontiguousarray(estimate.duals[:, part])
         for _ in range(rounds):
-            target = fft.rfft2(shrink_differences(images[part], duals, doubt[part], stiffness))
+            target = fft.rfft2(shrink_differences(images[part], duals, frame_variance[part], relative_penalty))
             np.add(anchor, np.multiply(target, inverse, out=target), out=spectra[part])
             images[part] = fft.irfft2(spectra[part])
         estimate.duals[:, part] = duals
@@ -140,7 +141,7 @@ def update_image(estimate: Estimate, rounds: int = ADMM_ROUNDS, stiffness: float
 def update_variances(estimate: Estimate) -> np.ndarray:
     """γ_i ← x_i² + Σ_l z_il / L, solved for its fixed point, which the plain iteration nears only as 1/t."""
     squares = estimate.squares()
-    return 0.5 * (squares + np.sqrt(squares * (squares + per_patch(4 * estimate.doubt))))
+    return 0.5 * (squares + np.sqrt(squares * (squares + per_patch(4 * estimate.frame_variance))))
 
 
 def posterior_variance(frame: FrameEstimate, variances: np.ndarray) -> np.ndarray:
@@ -163,23 +164,23 @@ def update_weights(
     estimate: Estimate,
     frame: FrameEstimate,
     candidates: list[Support],
-    spread: np.ndarray,
+    posterior: np.ndarray,
     correlations: tuple[np.ndarray, np.ndarray],
-    prices: list,
+    prices: Sequence[np.ndarray | float],
     fitted: np.ndarray | float = 1.0,
     overshoot: float = 1.0,
 ) -> float:
-    """w_l ← argmin ‖y_l − H_l(w) x‖² + Σ_i z_il ‖h_il(w)‖² on the simplex, with `spread` = Σ_i z_il.
+    """w_l ← argmin ‖y_l − H_l(w) x‖² + Σ_i z_il ‖h_il(w)‖² on the simplex, with `posterior` = Σ_i z_il.
 
     A Newton step from the exact gradient and an exact line search. `prices` adds a cost for each candidate's
     weight. x follows w and takes back much of each step, which an `overshoot` above 1 anticipates.
     Returns the kernels' relative change.
     """
     patches, precision, area = estimate.patches, frame.precision * fitted, estimate.images[0].size
-    spectra = frame.transfer * (per_patch(spread) * patches.column_power)
-    spectra -= patches.backproject(frame.observation, frame.pull, estimate.through_lens)
+    spectra = frame.transfer * (per_patch(posterior) * patches.column_power)
+    spectra -= patches.backproject(frame.observation, frame.gradient, estimate.through_lens)
     by_kernel = fft.central_lags(fft.irfft2(spectra), patches.radius) * per_patch(precision)
-    hessians = correlations[0] * per_patch(precision) + correlations[1] * per_patch(precision * spread)
+    hessians = correlations[0] * per_patch(precision) + correlations[1] * per_patch(precision * posterior)
     starts, directions, descent = [], [], 0.0
     for zone, (start, price) in enumerate(zip(candidates, prices, strict=True)):
         slope = patches.basis(start.poses, zone).adjoint(by_kernel).astype(float) + price
@@ -198,7 +199,7 @@ def update_weights(
     change = patches.transfer(directions)
     effect = patches.predict(frame.observation, estimate.through_lens, change)
     moved = _spectral_mean((change.real**2 + change.imag**2) * patches.column_power)
-    curvature = precision @ (difference_energy(effect, frame.observation.trust)[0] + spread * moved)
+    curvature = precision @ (difference_energy(effect, frame.observation.trust)[0] + posterior * moved)
     step = float(np.clip(min(overshoot, LONGEST_STEP) * descent / max(curvature, 1e-30 * area), 0, 1))
     frame.supports = [
         replace(start, weights=start.weights + step * direction.weights).keeping_positive()
@@ -209,9 +210,9 @@ def update_weights(
     return step * float(np.sqrt(moved.sum() / frame.footprint.sum()))
 
 
-def update_noise(frame: FrameEstimate, spread: np.ndarray) -> np.ndarray:
-    """λ_l ← (‖y_l − H_l x‖² + Σ_i z_il ‖h_il‖²) / n, with `spread` = Σ_i z_il."""
-    return (frame.misfit + spread * frame.footprint) / np.maximum(frame.observation.counts, 1)
+def update_noise(frame: FrameEstimate, posterior: np.ndarray) -> np.ndarray:
+    """λ_l ← (‖y_l − H_l x‖² + Σ_i z_il ‖h_il‖²) / n, with `posterior` = Σ_i z_il."""
+    return (frame.misfit + posterior * frame.footprint) / np.maximum(frame.observation.counts, 1)
 
 
 def cost(estimate: Estimate, variances: np.ndarray) -> float:

@@ -27,14 +27,13 @@ from .trust import Trust
 PRIOR_WEIGHT = 2.6  # the denoiser's noise variance times ρ
 PENALTY = 0.02  # ρ in rich detail, relative to the data's weight at frequency 0
 SHARP_PENALTY = 10.0  # so many times more if the frames pass every frequency: only weak ones need a low ρ to converge
-FLAT = 32.0  # ρ doubles where the squared gradient is down to this many noise variances
-MOST_PENALTY = 1.2  # and grows to about this
+FLAT = 60.0  # ρ doubles where the squared gradient is down to this many noise variances
+MOST_PENALTY = 2.0  # and grows to about this
 CURVATURE_WEIGHT = 1e-3  # μ relative to ρ at scale 1; it grows with the cube of the scale
 # The prior is not convex. μ starts this many times too strong and relaxes, so that noise is never taken for detail.
 FIRST_CURVATURE = 450.0
 RELAXING_ROUNDS = 8
-CONVERGED = 0.007  # a fall in the cost, for each sample, that is as much as the denoiser's own jitter causes
-FIRST_PENALTY = 0.5
+CONVERGED = 0.003  # a fall in the cost, for each sample, below which further rounds gain under 0.05 dB
 
 
 class Solver:
@@ -51,7 +50,7 @@ class Solver:
         At each pixel, the share of the frames' weight that is trusted.
     """
 
-    def __init__(self, data: DataTerm, prior: Prior | None = None, relaxing_rounds: int | None = None) -> None:
+    def __init__(self, data: DataTerm, prior: Prior | None = None, *, reweighting: bool = True) -> None:
         model = data.model
         self.prior, self.trust, self.stabiliser = prior or DctShrinkage(), Trust(data), Stabiliser(model.brightness)
         self.kept, weights = self.trust.kept(), self.trust.weights()
@@ -65,9 +64,12 @@ class Solver:
         self._black = min(0.0, float(self.scene.min())) if model.response.black == 0 else -np.inf
 
         self.linear = DataStep(data, self.scene, weights, self._density * self.kept)
-        self._least_penalty = PENALTY * (1 + SHARP_PENALTY * (float(self.linear.spectrum.mean()) / model.scale**2) ** 1.5)
+        self._least_penalty = PENALTY * (
+            1 + SHARP_PENALTY * (float(self.linear.spectrum.mean()) / model.scale**2) ** 1.5
+        )
+        self._reweighting = reweighting and len(model.used) > 1
         self._stabilised, self._dual = self.stabiliser.of(self.scene), memory.zeros(self.scene.shape)
-        self._turn, self._relaxing_rounds, self._last_penalty = 0, relaxing_rounds or RELAXING_ROUNDS, self.kept
+        self._turn, self._relaxing_rounds, self._last_penalty = 0, RELAXING_ROUNDS, self.kept
 
     @property
     def variance(self) -> np.ndarray:
@@ -82,7 +84,7 @@ class Solver:
         while len(falls) != count:
             falls.append(self.advance())
             yield
-            stalled = len(falls) > self._relaxing_rounds + 3 and not falls[-1] < STALL * falls[-3]
+            stalled = len(falls) > self._relaxing_rounds + 3 and not falls[-1] < 0.97 * falls[-3]
             if count is None and len(falls) > self._relaxing_rounds and (falls[-1] < CONVERGED or stalled):
                 return
 
@@ -100,14 +102,17 @@ class Solver:
         """One round. Returns how far the data step lowered its cost, for each sample."""
         stop_if_abandoned()
         model, dual = self.linear.data.model, self._dual
-        if self._turn % 2 and len(model.used) > 1:
+        if (
+            self._turn % 2 and self._turn >= 3 and self._reweighting
+        ):  # earlier, the residual is mostly detail that x still lacks
             self.update_trust()
-        early, variance = max(0.0, 1 - self._turn / self._relaxing_rounds), model.smoothing * self.variance / self.kept**KEPT_POWER
+        early, variance = max(0.0, 1 - self._turn / self._relaxing_rounds), model.smoothing * self.variance
+        variance /= np.sqrt(self.kept)  # beside distrusted samples, the trusted ones are less sure too
         penalty = self._penalty(variance, model.scale)
         dual *= self._last_penalty / (penalty * self.kept)
         self._last_penalty = penalty * self.kept
 
-        on_light = _on_light(penalty * FIRST_PENALTY**early, smooth(self.scene, 0.6), self._usual_stretch, self.stabiliser.toe)
+        on_light = _on_light(penalty * 0.5**early, smooth(self.scene, 0.6), self._usual_stretch, self.stabiliser.toe)
         curvature_weight = CURVATURE_WEIGHT * model.scale**3 * FIRST_CURVATURE**early
         fall = self.linear.step_towards(np.subtract(self.scene, dual, out=self.scene), on_light, curvature_weight)
         dual += self.linear.scene
@@ -137,10 +142,6 @@ class Solver:
         return self._least_penalty * (1 + 1 / (activity + self._least_penalty / MOST_PENALTY))
 
 
-STALL = 0.97
-KEPT_POWER = 0.5
-
-
 @compiled
 def _on_light(penalty: np.ndarray, light: np.ndarray, usual_stretch: np.ndarray, toe: float) -> np.ndarray:
     """ρ is a penalty on stabilised values, so on light it follows each pixel's own stretch, within limits."""
@@ -155,7 +156,9 @@ def _on_light(penalty: np.ndarray, light: np.ndarray, usual_stretch: np.ndarray,
 def _first_estimate(data: DataTerm, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The weighted mean of the back-projected frames, and the weight behind each of its pixels."""
     model = data.model
-    sigma = 0.7 * model.scale * (1 if model.cfa is None else float(np.sqrt(model.cfa.size).clip(2, 3)))  # it closes gaps
+    sigma = (
+        0.7 * model.scale * (1 if model.cfa is None else float(np.sqrt(model.cfa.size).clip(2, 3)))
+    )  # it closes gaps
     weight = memory.copy(weights)
     weight[data.clipped] *= 0.01  # it is darker than its scene, and gives way to any frame that is not
     total = smooth(data.backproject(np.multiply(weight, data.light, out=data.blank())), sigma)

@@ -47,7 +47,7 @@ class DataStep:
         # A clipped sample counts only while the estimate is too dark for it.
         self.weight[data.clipped] = self.clipped_weight * (self.residual[data.clipped] >= 0)
         descent = data.backproject(np.multiply(self.weight, self.residual, out=self.effect))
-        _add_pulls(descent, rho, target, self.scene, _laplacian(rho * self.bend), curvature_weight)
+        _add_penalty_gradients(descent, rho, target, self.scene, _laplacian(rho * self.bend), curvature_weight)
 
         direction = self._precondition(descent, penalty, curvature_weight)
         effect, bending = data.predict(direction, self.effect), _laplacian(direction)
@@ -115,7 +115,7 @@ def _advance(value: np.ndarray, step: np.ndarray, direction: np.ndarray, along: 
 
 
 @compiled
-def _add_pulls(
+def _add_penalty_gradients(
     descent: np.ndarray,
     rho: np.ndarray,
     target: np.ndarray,

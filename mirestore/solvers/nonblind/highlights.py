@@ -1,4 +1,4 @@
-"""Lamps: points far brighter than white, whose streaks would ring if they were restored with the rest.
+"""Saturated highlights: points far brighter than white, whose streaks would ring if they were restored with the rest.
 
 They are found first, as a layer of their own, by Richardson-Lucy steps, which can grow a point a hundredfold and
 keep it compact. The scene behind them is then restored from the frames less the layer's streaks.
@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from ..._runtime.threads import stop_if_abandoned
 from ...burst import Burst
-from ...motion.glare import lamp_pixels
+from ...motion.glare import highlight_pixels
 from ...operators.filters import smooth
 from .data_term import DataTerm
 
@@ -18,40 +18,40 @@ SHORTEST_EXTENT = 1.2  # output pixels; shorter shakes leave no streaks
 LIKELY = 0.15  # share of a point's light that has to fall on clipped streaks, over all frames
 ITERATIONS = 24  # with this momentum; twice as many gain nothing
 MOMENTUM = 0.8
-FIRST_LOOK, PROMISING = 7, 2.0  # a lamp is this many times the clipping level after so many steps; a glint is not
+FIRST_LOOK, PROMISING = 7, 2.0  # a highlight is this many times the clipping level after so many steps; a glint is not
 BRIGHT = 3.0  # times the clipping level; dimmer light is restored well enough with the scene
 STREAK_ERROR = 0.6  # a streak is known to this share of its light
 
 
 def separate_highlights(burst: Burst, data: DataTerm) -> np.ndarray | None:
-    """Take the lamps' streaks out of the data, and return the lamps' light over its scene, if there are any."""
+    """Take the highlights' streaks out of the data, and return the highlights' light over its scene, if there are any."""
     model, imaging = data.model, data.imaging
     if not len(data.clipped) or model.scale * model.shake_extents.max() < SHORTEST_EXTENT:
         return None
     ceiling = float(model.response.to_light(np.array(model.response.ceiling)))
     corner = np.array([part.start for part in imaging.region]) - imaging.margin
-    lamps = np.zeros(imaging.shape, np.float32)
+    highlights = np.zeros(imaging.shape, np.float32)
     for box in _suspects(data):
         rows, columns = (slice(part.start + at, part.stop + at) for part, at in zip(box, corner, strict=True))
         light = _richardson_lucy(DataTerm(burst, model, (rows, columns)), ceiling)
-        lamps[:, *box] = light * (light.mean(axis=0) > BRIGHT * ceiling)
-    if not lamps.any():
+        highlights[:, *box] = light * (light.mean(axis=0) > BRIGHT * ceiling)
+    if not highlights.any():
         return None
-    streaks = data.predict(lamps)
+    streaks = data.predict(highlights)
     data.light -= streaks
     for precision, streak in zip(data.by_frame(data.precision), data.by_frame(streaks), strict=True):
         precision /= 1 + precision * (STREAK_ERROR * smooth(np.abs(streak), 1.0)) ** 2
-    return lamps
+    return highlights
 
 
 def _suspects(data: DataTerm) -> list[tuple[slice, slice]]:
-    """Boxes of the scene, each holding some points that may be lamps and their streaks."""
+    """Boxes of the scene, each holding some points that may be highlights and their streaks."""
     model, imaging, marks = data.model, data.imaging, []
     for view, light, clipped in zip(
         imaging.views, data.by_frame(data.light), data.by_frame(data.clipped_mask()), strict=True
     ):
-        lamps = lamp_pixels(light.mean(axis=0), clipped.max(axis=0), np.sqrt(np.prod(model.size)))
-        marks.append(np.repeat(lamps[None] / np.float32(view.sensor.gain), len(light), axis=0))
+        highlights = highlight_pixels(light.mean(axis=0), clipped.max(axis=0), np.sqrt(np.prod(model.size)))
+        marks.append(np.repeat(highlights[None] / np.float32(view.sensor.gain), len(light), axis=0))
     if not any(mark.any() for mark in marks):
         return []
     share = smooth(imaging.adjoint(marks).sum(axis=0, keepdims=True) / len(marks[0]), model.scale / 2)[0]

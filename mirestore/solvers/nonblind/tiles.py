@@ -30,7 +30,9 @@ class Tile:
 
     def __init__(self, burst: Burst, model: Parameters, spans: Spans, prior: Callable[[], Prior]) -> None:
         self._burst, self._model, self._prior = burst, model, prior
-        self.parts, fades = zip(*(_faded(*span, length) for span, length in zip(spans, model.output_size, strict=True)), strict=True)
+        self.parts, fades = zip(
+            *(_faded(*span, length) for span, length in zip(spans, model.output_size, strict=True)), strict=True
+        )
         self._share, self._context = np.outer(*fades), CONTEXT + int(model.reach / 4) + model.scale
         data = self._data_term(model)
         self._highlights = separate_highlights(burst, data)
@@ -64,8 +66,12 @@ class Tile:
         if model.overlay is None or not (cover := model.overlay.on_grid(to_frame, self._share.shape)).any():
             return None
         shown = model.reference if model.reference in model.used else model.used[0]
-        frames = (FrameModel(shot=f.shot, read=f.read, usable=f.usable, used=i == shown) for i, f in enumerate(model.frames))
-        solver = Solver(self._data_term(replace(model, frames=tuple(frames), overlay=None, lens=np.ones((1, 1)))), self._prior())
+        frames = (
+            FrameModel(shot=f.shot, read=f.read, usable=f.usable, used=i == shown) for i, f in enumerate(model.frames)
+        )
+        solver = Solver(
+            self._data_term(replace(model, frames=tuple(frames), overlay=None, lens=np.ones((1, 1)))), self._prior()
+        )
         return cover, self._trimmed(solver, solver.run().result())
 
 
@@ -88,7 +94,9 @@ def reconstruct(
     return _assembled(model, parallel_iterate(solved, layout), lambda: advance(1 / len(layout)))
 
 
-def reconstruct_by_rounds(burst: Burst, model: Parameters, prior: Callable[[], Prior], rounds: int | None) -> Iterator[np.ndarray]:
+def reconstruct_by_rounds(
+    burst: Burst, model: Parameters, prior: Callable[[], Prior], rounds: int | None
+) -> Iterator[np.ndarray]:
     """The image after each round; the last is that of `reconstruct`. All tiles are in memory at once."""
     tiles = parallel_map(lambda spans: Tile(burst, model, spans, prior), _layout(model))
     steps = [(True for _ in tile.solver.rounds(rounds)) for tile in tiles]
@@ -110,7 +118,14 @@ def _layout(model: Parameters) -> list[Spans]:
     counts = [int(np.ceil(length / max(TILE, 6 * model.reach))) for length in size]
     if counts == [1, 1] and max(size) > TILE / 2:  # for a second core; never by `workers`, which must not matter
         counts[int(np.argmax(size))] = 2
-    return list(product(*(pairwise(np.linspace(0, length, count + 1).astype(int).tolist()) for length, count in zip(size, counts, strict=True))))
+    return list(
+        product(
+            *(
+                pairwise(np.linspace(0, length, count + 1).astype(int).tolist())
+                for length, count in zip(size, counts, strict=True)
+            )
+        )
+    )
 
 
 def _faded(start: int, stop: int, length: int) -> tuple[slice, np.ndarray]:

@@ -30,17 +30,25 @@ class Trust:
         self.maps = [_agreement(data, view) for view in views]
         self._ceilings = [RECOVERY * each[::2, ::2] for each in self.maps]
         self._whitening = np.sqrt(data.precision)
-        self._shares = [each.mean(axis=0) * view.sensor.gain**2 for each, view in zip(data.by_frame(data.precision), views, strict=True)]
+        self._shares = [
+            each.mean(axis=0) * view.sensor.gain**2
+            for each, view in zip(data.by_frame(data.precision), views, strict=True)
+        ]
         self._full = self._density(self._shares)
         extents = model.shake_extents
         usual = 1 / (1 + float(model.scale * np.median(extents[model.used]) / LONG_BLUR) ** 2)
         # A still reference is right by definition.
-        self._powers = [usual * min(1, float(extents[view.frame]) / BLUR_DOUBT if view.frame == model.reference else 1) for view in views]
+        self._powers = [
+            usual * min(1, float(extents[view.frame]) / BLUR_DOUBT if view.frame == model.reference else 1)
+            for view in views
+        ]
 
     def weights(self, out: np.ndarray | None = None) -> np.ndarray:
         """1/λ of every sample."""
         weights = self.data.blank() if out is None else out
-        for trust, precision, part in zip(self.maps, *map(self.data.by_frame, (self.data.precision, weights)), strict=True):
+        for trust, precision, part in zip(
+            self.maps, *map(self.data.by_frame, (self.data.precision, weights)), strict=True
+        ):
             np.multiply(precision, trust, out=part)
         return weights
 
@@ -62,7 +70,9 @@ class Trust:
             own = np.maximum(1, np.square(error / limit).mean(axis=0)) ** -power
             return cv2.resize(trust, None, fx=2, fy=2)[: error.shape[1], : error.shape[2]] * own
 
-        self.maps = parallel_map(lambda parts: judged(*parts), zip(data.by_frame(errors), self._powers, self._ceilings, strict=True))
+        self.maps = parallel_map(
+            lambda parts: judged(*parts), zip(data.by_frame(errors), self._powers, self._ceilings, strict=True)
+        )
 
     def _density(self, weights: list[np.ndarray]) -> np.ndarray:
         imaging = self.data.imaging

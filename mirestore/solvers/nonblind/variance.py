@@ -27,13 +27,12 @@ def posterior_variance(solver: Solver) -> np.ndarray:
     differences = Differences()(solver.stabiliser.of(solver.scene))
     differences[0, :, -1] = differences[1, :, :, -1] = 0
     noise = solver.variance * model.coherence
-    detail = DETAIL_SHARE * smooth(np.square(differences).mean(axis=0), DETAIL_WINDOW * model.scale**0.5) + DETAIL_FLOOR * noise
+    detail = DETAIL_SHARE * smooth(np.square(differences).mean(axis=0), 1.5 * model.scale**0.5) + noise / 2
     ratios = np.geomspace(1e-3, 1e7, 41)  # γ / v
     alone, together = (
-        np.interp(np.log(detail / noise), np.log(ratios), [np.mean(1 / (ratio * power + roughness)) for ratio in ratios])
+        np.interp(
+            np.log(detail / noise), np.log(ratios), [np.mean(1 / (ratio * power + roughness)) for ratio in ratios]
+        )
         for power in (passed * within, passed)
     )
     return (detail * (alone + phases * (together - alone)) / solver.stabiliser.stretch(solver.scene)).astype(np.float32)
-
-
-DETAIL_WINDOW, DETAIL_FLOOR = 1.5, 0.5

@@ -5,7 +5,7 @@ import numpy as np
 
 from ._shrinkage import PERIOD, SIDE, mix_channels, shrink_blocks
 
-CHROMA = 2.0  # differences between channels hold less detail than their mean, and are shrunk this much harder
+CHROMA = 4.0  # differences between channels hold less detail than their mean, and are shrunk this much harder
 COARSEST_SHARE = 0.18  # shrinkage at the lowest frequency; it grows with frequency, as natural spectra fall
 COARSE_NOISE = 0.1  # what is left of the variance at half the resolution
 # One block in this many is shrunk in a round. Denser gains under 0.05 dB, and only the last rounds need that many.
@@ -42,7 +42,9 @@ def denoise(image: np.ndarray, opponent: np.ndarray, noise: np.ndarray, turn: in
     by_frequency = COARSEST_SHARE + (1 - COARSEST_SHARE) * np.hypot(*np.indices((SIDE, SIDE))).ravel() / 5
     factors = np.outer([1] + [CHROMA] * (len(image) - 1), by_frequency).astype(np.float32)
     planes, corners = mix_channels(opponent, image), _corners(turn % every, every)
-    if min(noise.shape) >= 2 * SIDE:  # a block keeps its mean, so coarser noise is first taken out at half the resolution
+    if (
+        min(noise.shape) >= 2 * SIDE
+    ):  # a block keeps its mean, so coarser noise is first taken out at half the resolution
         coarse = np.array([cv2.pyrDown(plane) for plane in planes])
         shrunk = coarse.copy()
         shrink_blocks(shrunk, cv2.pyrDown(noise) * COARSE_NOISE, factors, corners)

@@ -25,5 +25,7 @@ class Plugged:
         given = channels_last((image - black) / (white - black), 2 if len(image) == 1 else 3)
         answer = np.asarray(self.denoise(given.copy(), most**0.5 / (white - black)), np.float32)
         if answer.shape != given.shape or not np.isfinite(answer).all():
-            raise InputError(f"the prior has to return finite values in its image's shape {given.shape}, and gave {answer.shape}")
+            raise InputError(
+                f"the prior has to return finite values in its image's shape {given.shape}, and gave {answer.shape}"
+            )
         return image + (white - black) * channels_first(answer - given) * np.sqrt(np.minimum(variance / most, 1))

@@ -1,0 +1,70 @@
+"""The shake of a single image. Nothing can be held out of one frame, so its own edges and spectrum have to judge it."""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+
+from .._runtime.progress import Advance
+from ..errors import RestorationWarning
+from ..model.forward import ForwardModel
+from ..motion.luminance import Luminance, filled
+from ..motion.texture import textured_squares
+from ..solvers.blind import pyramid
+from ..solvers.blind.level import Freedom
+from .sharpness import edge_variances, kernel_presence
+
+SHARP_VARIANCE = 0.33  # a frame with edges this narrow was not shaken across them
+VARIANCE_WEIGHTS = (1.3, 0.4)  # the second is for fine textures, in which the first lets the kernel run away
+LEAST_EXTENT = 2.2  # input pixels; a cartoon finds up to about this much blur in any photograph
+
+
+def single_image_shake(luminance: Luminance, model: ForwardModel, freedom: Freedom, advance: Advance) -> ForwardModel:
+    """The model with the shake of its one used frame, if the frame bears one out."""
+    variances = edge_variances(_squares(luminance, model)[0])
+    if not freedom.longest_shift or (variances is not None and np.median(variances) < SHARP_VARIANCE):
+        return model
+    if (found := _searched(luminance, model, freedom, advance)) is None:
+        message = "no shake was found that the lone frame bears out, so it is restored without deblurring"
+        warnings.warn(message, RestorationWarning, stacklevel=6)
+    return found or model
+
+
+def common_shake(luminance: Luminance, model: ForwardModel, freedom: Freedom) -> ForwardModel | None:
+    """The model with a blur that all frames share, as in a steady pan, if the reference bears one out.
+
+    Frames cannot show each other such a blur. It is sought where edges are soft in one direction alone.
+    """
+    alone = replace(
+        model, frames=tuple(replace(frame, used=index == model.reference) for index, frame in enumerate(model.frames))
+    )
+    variances = edge_variances(_squares(luminance, alone)[0])
+    if variances is None or np.ptp(variances) < 2 * SHARP_VARIANCE:
+        return None
+    found = _searched(luminance, alone, freedom, lambda share: None)
+    if found is None or not found.reach:
+        return None
+    shake = found.frames[found.used[0]].shake
+    return model.with_frames({index: replace(model.frames[index], shake=shake) for index in model.used})
+
+
+def _searched(luminance: Luminance, model: ForwardModel, freedom: Freedom, advance: Advance) -> ForwardModel | None:
+    """The model with its shake, or at rest if that is slight; None if no shake has left its mark on the spectrum."""
+    for weight in VARIANCE_WEIGHTS:
+        stage = replace(pyramid.REFINEMENT, iterations=15, caution=1.0, variance_weight=weight)
+        found = pyramid.descend(luminance, model, stage, freedom, advance)
+        if found.shake_extents.max() < LEAST_EXTENT:
+            return model
+        pictures, centres = _squares(luminance, found)
+        kernels = (replace(found, scale=1).kernel(found.used[0], tuple(centre)) for centre in centres)
+        # Much more than all of it is a kernel that ran away to explain the scene's own texture.
+        if abs(np.mean(list(map(kernel_presence, pictures, kernels))) - 1) < 0.5:
+            return found
+    return None
+
+
+def _squares(luminance: Luminance, model: ForwardModel) -> tuple[list[np.ndarray], np.ndarray]:
+    """A few textured squares at full resolution, and their centres."""
+    (frame,), side = model.used, min(max(256, int(4 * model.reach)), *luminance.size)
+    corners = luminance.snapped(textured_squares(luminance, model, side, 4), 1)
+    return [filled(luminance.patch(frame, corner, side, 1)[..., 0]) for corner in corners], corners + side / 2
