@@ -49,7 +49,7 @@ def fit(
     Parameters
     ----------
     initial : ForwardModel, optional
-        A model of frames like these to start from, in place of the first alignment. It sets the scale and the reference.
+        A model of frames like these, which replaces the first alignment and sets the scale and the reference.
     fixed : sequence of {"motion", "blur", "noise", "lens", "response"}, optional
         The parts of `initial` that stay as they are.
 
@@ -157,7 +157,7 @@ def restore(
             burst = _matching(burst, model, "model", scale=scale, reference=reference, encoding=encoding)
             model = model if (kernel := options.lens(lens)) is None else replace(model, lens=kernel)
         model, advance = replace(model, smoothing=model.smoothing * factor), bar.stage("restoring", 1 - share)
-        make_prior = (
+        make_prior: Callable[[], priors.Prior] = (
             partial(priors.Plugged, prior, Stabiliser(model.brightness))
             if callable(prior)
             else priors.BUILT_IN[prior or "dct"]

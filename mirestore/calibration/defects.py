@@ -29,8 +29,8 @@ def without_defects(luminance: Luminance, model: ForwardModel) -> tuple[Burst, F
     for index in model.used:
         bad = stuck | _wild_pixels(luminance, model, index)
         if np.any(bad):
-            masks[index] = ~bad if (mask := masks[index]) is None else mask & ~bad
-            frames[index] = replace(model.frames[index], usable=np.packbits(masks[index], axis=1))
+            masks[index] = usable = ~bad if (mask := masks[index]) is None else mask & ~bad
+            frames[index] = replace(model.frames[index], usable=np.packbits(usable, axis=1))
     return (replace(burst, valid=tuple(masks)) if frames else burst), model.with_frames(frames)
 
 
@@ -45,7 +45,8 @@ def _wild_pixels(luminance: Luminance, model: ForwardModel, index: int) -> np.nd
         motion = np.linalg.inv(model.frames[other].motion @ to_frame) @ model.frames[index].motion @ to_frame
         bright = dilated(luminance.clipped[other] | (luminance.overviews[other] > 1), 4)
         support += ~(resample(bright.astype(np.float32), motion) < 0.5)
-    alone = cv2.resize(np.uint8(support < len(others) / 2), model.size[::-1], interpolation=cv2.INTER_NEAREST) > 0
+    unsupported = (support < len(others) / 2).astype(np.uint8)
+    alone = cv2.resize(unsupported, model.size[::-1], interpolation=cv2.INTER_NEAREST) > 0
     wild = alone & (light.max(axis=0) > BRIGHTEST)
     if index == model.reference:
         pieces = ndimage.label(wild)[0]
@@ -59,9 +60,8 @@ def _stuck_pixels(burst: Burst, model: ForwardModel) -> np.ndarray:
     Colour frames have been cleaned by the camera. Grey ones that never move are left alone: a star is a pixel there.
     """
     centre = np.array(model.size) / 2
-    moved = (
-        max(np.hypot(*project(motion, centre) - centre) for motion in model.motion) > 1.5
-    )  # a star has left its pixel
+    travel = max(np.hypot(*project(motion, centre) - centre) for motion in model.motion)
+    moved = bool(travel > 1.5)  # a star has left its pixel
     if burst.cfa is None and not (burst.channels == 1 and moved):
         return np.array(False)
     return np.vstack(

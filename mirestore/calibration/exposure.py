@@ -104,4 +104,4 @@ def _balance(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray | None:
     misfits = (
         np.mean((held - guess) ** 2, axis=0) + LEAST_IMBALANCE**2 for guess in (0, np.median(fitted, axis=1)[:, None])
     )
-    return np.exp(np.median(logs, axis=1)) if rule.earns_its_place(*misfits, "bal") else None
+    return np.exp(np.median(logs, axis=1)) if rule.earns_its_place(*misfits) else None

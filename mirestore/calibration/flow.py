@@ -26,9 +26,7 @@ def refined_jointly(burst: Burst, model: ForwardModel, flow: str | None) -> Forw
     `flow` is "flow" to give it to every frame, "chosen" to give it where it earns its place, or None to leave it be.
     """
     others = [index for index in model.used if index != model.reference]
-    solver = Solver(
-        DataTerm(burst, model),
-    )
+    solver = Solver(DataTerm(burst, model))
     for _ in range(FIRST_ROUNDS):
         solver.advance()
     for step in range(FLOW_STEPS if flow else 0):
@@ -72,10 +70,9 @@ def _tension(misfit: Misfit, wanted: bool) -> float:
     tension = max(fields, key=lambda each: rule.gain(rigid, judged(fields[each])))
     flowing, moving = judged(fields[tension]), np.linalg.norm(fields[tension][~fitted], axis=1) > CLEAR_FLOW
     # A small thing in motion is judged where it is.
-    earned = rule.earns_its_place(rigid, flowing, "fl") or (
-        moving.sum() > 8 and rule.earns_its_place(rigid[moving], flowing[moving], "flm")
+    earned = rule.earns_its_place(rigid, flowing) or (
+        moving.sum() > 8 and rule.earns_its_place(rigid[moving], flowing[moving])
     )
-    rule.LOG.append(("t", tension))
     return tension if wanted or earned else 0.0
 
 

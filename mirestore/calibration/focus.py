@@ -37,15 +37,17 @@ def is_focus_bracket(luminance: Luminance, model: ForwardModel) -> bool:
         noise = pair.noise(plain := pair.mismatch())
         floor = noise * pair.variance
         sharpness = np.log((_detail(pair.ours) + floor) / (_detail(pair.theirs) + floor)) * pair.known
-        rule.LOG.append(("cross", min(np.mean(sharpness > SHARPER), np.mean(sharpness < -SHARPER))))
-        if min(np.mean(sharpness > SHARPER), np.mean(sharpness < -SHARPER)) < CROSSING_AREA:
+        # A shake blurs some directions and spares others, so it too can be sharper here and softer there. Focus cannot.
+        ratios = np.log((_directed(pair.ours) + floor) / (_directed(pair.theirs) + floor))
+        sharper, softer = ((sign * sharpness > SHARPER) & ((sign * ratios).min(axis=0) > 0) for sign in (1, -1))
+        if min(sharper.mean(), softer.mean()) < CROSSING_AREA:
             return False
         guesses = smooth(pair.theirs, 2 * FOCUS_WINDOW), *(smooth(pair.ours, sigma) for sigma in (1, 2, 4, 8))
-        chosen = sharpness[::8, ::8] > SHARPER
+        chosen = sharper[::8, ::8]
         unchanged, flat, *blurred = (
             smooth(each, FOCUS_WINDOW)[::8, ::8][chosen] + noise for each in (plain, *map(pair.mismatch, guesses))
         )
-        return rule.earns_its_place(np.minimum(flat, 4 * unchanged), np.min(blurred, axis=0), "foc", SHARPER)
+        return rule.earns_its_place(np.minimum(flat, 4 * unchanged), np.min(blurred, axis=0), SHARPER)
 
     neighbours = sorted((index for index in model.used if index != first), key=lambda index: abs(index - first))
     return any(parallel_map(crosses, neighbours[:2]))
@@ -70,6 +72,13 @@ def with_sharpest_trusted(luminance: Luminance, model: ForwardModel) -> ForwardM
         )
         frames[index] = replace(model.frames[index], agreement=coarse_map(trust, 2).rescaled(1 / luminance.reduction))
     return model.with_frames(frames)
+
+
+def _directed(light: np.ndarray) -> np.ndarray:
+    """`_detail` along the rows, the columns and each diagonal."""
+    soft, steps = smooth(light, 1), ((0, 1), (1, 0), (1, 1), (1, -1))
+    bends = (np.roll(soft, step, (0, 1)) + np.roll(soft, np.negative(step), (0, 1)) - 2 * soft for step in steps)
+    return np.array([smooth(np.square(bend), 2 * FOCUS_WINDOW) * 16 for bend in bends])
 
 
 def _detail(light: np.ndarray) -> np.ndarray:

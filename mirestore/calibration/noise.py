@@ -113,7 +113,7 @@ def _coherence(model: ForwardModel, parts: dict[int, tuple[Misses, ...]], flatte
     for index, own in parts.items():
         for part in own:
             variance, usable = model.frames[index].shot * part.level + model.frames[index].read, part.precision > 0
-            inner = cv2.erode(usable.all(axis=0).astype(np.uint8), np.ones((5, 5)))[::2, ::2] > 0
+            inner = cv2.erode(usable.astype(np.uint8).min(axis=0), np.ones((5, 5)))[::2, ::2] > 0
             misfits.append(low_misfit(part.residual * usable / np.sqrt(variance))[inner])
             details.append(cv2.blur((part.detail / variance).mean(axis=0), (5, 5))[::2, ::2][inner])
     misfit, detail = np.concatenate(misfits), np.concatenate(details)

@@ -56,21 +56,13 @@ def best_response(luminance: Luminance, model: ForwardModel) -> Response:
         def cost(roots: np.ndarray) -> float:
             return np.log(misfits(roots**2)[~held]).mean()
 
-        mixture = (
-            minimize(
-                cost, np.sqrt([0.5, 0.2, 0.2, 0.1]), method="Nelder-Mead", options={"xatol": 0.02, "fatol": 1e-3}
-            ).x
-            ** 2
-        )
-        rule.LOG.extend((f"c{i}", v) for i, v in enumerate((mixture / mixture.sum()).round(2)))
-        if all(
-            rule.earns_its_place(plain, misfits(mixture)[held], n, CURVE_MARGIN)
-            for n, plain in (("cur", srgb), ("curl", linear))
-        ):
+        start, tolerances = np.sqrt([0.5, 0.2, 0.2, 0.1]), {"xatol": 0.02, "fatol": 1e-3}
+        mixture = minimize(cost, start, method="Nelder-Mead", options=tolerances).x ** 2
+        if all(rule.earns_its_place(plain, misfits(mixture)[held], CURVE_MARGIN) for plain in (srgb, linear)):
             return _with_curve(model.response, mixture @ CURVES / mixture.sum())
     if model.encoding == "linear":
         return responses[not rule.earns_its_place(linear, srgb)]
-    return responses[rule.earns_its_place(srgb, linear, "lin", LINEAR_MARGIN)]
+    return responses[rule.earns_its_place(srgb, linear, LINEAR_MARGIN)]
 
 
 def _with_curve(response: Response, light: np.ndarray) -> Response:

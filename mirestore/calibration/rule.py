@@ -8,7 +8,6 @@ import numpy as np
 
 LEAST_GAIN = 0.1  # in the log of the misfit. A part that is not there gains up to half of it, from the model's flaws.
 STANDARD_ERRORS = 2.0
-LOG = []
 
 
 def gain(without: np.ndarray, with_it: np.ndarray) -> float:
@@ -21,7 +20,6 @@ def gain(without: np.ndarray, with_it: np.ndarray) -> float:
     return float(gains.mean() - STANDARD_ERRORS * gains.std() / np.sqrt(len(gains))) if len(gains) > 1 else 0.0
 
 
-def earns_its_place(without: np.ndarray, with_it: np.ndarray, name="", margin: float | None = None) -> bool:
+def earns_its_place(without: np.ndarray, with_it: np.ndarray, margin: float | None = None) -> bool:
     """Whether the `gain` is worth the part. One that flaws favour more or less than usual has its own `margin`."""
-    LOG.append((name, round(gain(without, with_it), 3)))
     return gain(without, with_it) > (margin or LEAST_GAIN)

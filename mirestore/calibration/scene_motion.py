@@ -15,7 +15,6 @@ from ..motion.luminance import Luminance
 from ..motion.pair import LOW_PASSED_NOISE, Pair
 from ..operators.filters import smooth
 from ..solvers.nonblind.trust import trust_for
-from . import rule
 from .flow import refined_jointly
 from .noise import plausible, scaled
 from .overviews import overview_burst, rescaled_maps
@@ -39,7 +38,6 @@ def with_scene_motion(luminance: Luminance, model: ForwardModel, flow: str | Non
 
     frames, noises = zip(*parallel_map(compare, others), strict=True)
     noise = min(float(np.median(noises)), 2 * most)
-    rule.LOG.append(("noise", noise))
     small = small.with_frames(dict(zip(others, frames, strict=True)))
     small = refined_jointly(burst, replace(small, frames=tuple(scaled(frame, noise) for frame in small.frames)), flow)
     found = {

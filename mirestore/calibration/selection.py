@@ -1,4 +1,4 @@
-"""The last of the fit, on validation patches: the shakes are judged, then noise, the prior's weight and the lens set."""
+"""The last of the fit, on validation patches: the shakes are judged; noise, smoothing and the lens are set."""
 
 import warnings
 from dataclasses import replace
@@ -34,7 +34,7 @@ def calibrated(
     patches = validation_patches(burst, model, regions)
     if model.reach and several and "blur" not in fixed:
         at_rest = validation_patches(burst, model.at_rest(), regions)
-        if not rule.earns_its_place(held_out_misfits(at_rest), held_out_misfits(patches), "shake"):
+        if not rule.earns_its_place(held_out_misfits(at_rest), held_out_misfits(patches)):
             if np.median(model.shake_extents[model.used]) > 1.5:  # dropping a slighter one is no news
                 message = (
                     "the estimated shake does not predict held-out samples, so the frames are merged without deblurring"
@@ -48,7 +48,6 @@ def calibrated(
         frames = tuple(replace(frame, shot=given.shot, read=given.read, noise=given.noise) for frame, given in pairs)
         model = replace(model, frames=frames, coherence=initial.coherence)
     false = false_detail(model, patches) if several else 0.0
-    rule.LOG.append(("false", false))
     noise = np.median(model.noise[model.used]) / (model.response.white - model.response.black)
     processing = false / FALSE_DETAIL * min(1, noise / CAMERA_NOISE) ** 4
     # Behind a shake, little fine detail is left to measure aliasing on, and the kernels' own errors act like it.

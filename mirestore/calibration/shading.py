@@ -57,7 +57,7 @@ def lighting_of(pair: Pair) -> Lighting:
         tension, fitted = SHADING_TENSION * misfit.moments[0].mean() + 1e-20, misfit.halves()
         if turn == 0:
             judged = (misfit(each)[~fitted] + CELL**-2 for each in (field, misfit.best(tension, np.inf, fitted)))
-            if not rule.earns_its_place(*judged, "sh"):
+            if not rule.earns_its_place(*judged):
                 return Lighting(gain, offset, None)
         field = misfit.best(tension, np.inf)
     return Lighting(gain, offset, CoarseMap((1 + field[..., 0]).clip(0.5, 2), 2 * CELL))

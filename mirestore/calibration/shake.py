@@ -39,14 +39,14 @@ def with_readout(luminance: Luminance, model: ForwardModel, freedom: Freedom) ->
     flows = [frame.flow.values for frame in model.frames if frame.flow is not None]
     misfits = {axis: _misfits_of_lines(flows, axis) for axis in ((0, 1) if stated is None else [int(stated)])}
     axis = max(misfits, key=lambda each: rule.gain(*misfits[each]))
-    if np.median(model.shake_extents[model.used]) < 1 or not rule.earns_its_place(*misfits[axis], "lines"):
+    if np.median(model.shake_extents[model.used]) < 1 or not rule.earns_its_place(*misfits[axis]):
         return model, freedom
     banded = replace(freedom, zones=(1, ZONES) if axis else (ZONES, 1))
     stage = pyramid.final_stage(model)
     level = Level(luminance, model, replace(stage, budget=stage.budget / 2, iterations=CYCLE + 1), banded)
     held = level.hold_out_patches()
     shared = level.run(hold_shakes=True).misfits()[:, held]
-    if not rule.earns_its_place(shared.ravel(), level.run().misfits()[:, held].ravel(), "zones"):
+    if not rule.earns_its_place(shared.ravel(), level.run().misfits()[:, held].ravel()):
         return model, freedom
     # What the shared shakes made of the frames would only mislead the bands.
     start = replace(model, frames=tuple(replace(frame, flow=None, agreement=None) for frame in model.at_rest().frames))

@@ -142,5 +142,5 @@ def _warn_if_unmerged(model: ForwardModel) -> None:
             and frame.agreement.on_grid(np.linalg.inv(frame.motion) @ grid, shape) <= TRUSTED
         )
     if alone.mean() > 1 / 3:
-        message = f"no other frame agrees with the reference over {alone.mean():.0%} of the picture, which comes from it alone"
+        message = f"{alone.mean():.0%} of the picture comes from the reference alone, as no other frame agrees with it"
         warnings.warn(message, RestorationWarning, stacklevel=4)

@@ -48,7 +48,7 @@ def validation_regions(luminance: Luminance, model: ForwardModel) -> list[tuple[
 
 
 def validation_patches(burst: Burst, model: ForwardModel, regions: list[tuple[slice, slice]]) -> list[Patch]:
-    """Restore each region without one of its samples in eleven. Trust stays the model's, as the noise is not yet known."""
+    """Restore each region without one sample in eleven. Trust stays the model's, as the noise is not yet known."""
 
     def run(region: tuple[slice, slice]) -> Patch:
         data = DataTerm(burst, model, region)

@@ -40,7 +40,8 @@ class Pair:
         assert model.reference is not None
         frame, first, self.brightness = model.frames[index], model.frames[model.reference], model.brightness
         light, reference = (
-            np.where(burst.valid[each], burst[each], np.float32(np.nan)) for each in (index, model.reference)
+            burst[each] if (valid := burst.valid[each]) is None else np.where(valid, burst[each], np.float32(np.nan))
+            for each in (index, model.reference)
         )
         rows, columns = frame.positions(np.eye(3), model.size, np.eye(3))
         aligned = cv2.remap(reference, columns, rows, cv2.INTER_CUBIC, borderValue=np.nan)

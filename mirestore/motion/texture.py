@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from ..model.forward import ForwardModel
+from ..model.parameters import Parameters
 from ..operators.warp import project
 from .luminance import Luminance
 
@@ -11,7 +11,7 @@ CROWDING = 3.0  # each further square of a district needs this many times the te
 
 
 def textured_squares(
-    luminance: Luminance, model: ForwardModel, width: float, most: float, central: bool = False
+    luminance: Luminance, model: Parameters, width: float, most: float, central: bool = False
 ) -> np.ndarray:
     """The corners of at most `most` squares `width` input pixels wide: the best textured of each district.
 

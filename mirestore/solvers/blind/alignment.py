@@ -151,6 +151,7 @@ def _without_zone_means(frames: list[FrameModel], model: ForwardModel) -> list[F
                 values=frame.flow.values
                 + added.on_grid(rescaling(frame.flow.step, frame.flow.origin), frame.flow.values.shape[:2]),
             )
+        assert frame.shake.places is not None
         shake = replace(frame.shake, poses=frame.shake.poses - zone_shares(zones, frame.shake.places) @ own)
         frames[index] = replace(frame, shake=shake, flow=None if index == model.reference else added)
     return frames

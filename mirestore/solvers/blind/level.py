@@ -202,7 +202,7 @@ class Level:
         candidates = [each.grown(patches.corner_jacobians, longest, roll=len(patches) >= 4) for each in frame.supports]
         observed = (frame.observation.counts * self.fitted) @ patches.shares
         prices = [self._roll_costs(each) * values for each, values in zip(candidates, observed, strict=True)]
-        # x holds a share of each frame's own noise, which a kernel that shrinks to a point would fit. z makes up for it.
+        # x holds a share of each frame's own noise, which a point kernel would fit. z makes up for it.
         own_noise = 0 if self.single else np.minimum(self.sensor_noise / frame.noise, 1 / self.stage.caution) / count
         posterior = posterior * (self.stage.variance_weight + own_noise)
         overshoot = 1.0 if self.single else OVERSHOOT

@@ -141,10 +141,8 @@ class Patches:
 
     def transfer(self, supports: list[Support]) -> np.ndarray:
         """The spectra of each patch's local kernel, from the weights of each zone."""
-        kernels = sum(
-            self.basis(each.poses, zone)(each.weights.astype(np.float32)) for zone, each in enumerate(supports)
-        )
-        return fft.kernel_spectra(kernels, self.shape)
+        kernels = [self.basis(each.poses, zone)(each.weights.astype(np.float32)) for zone, each in enumerate(supports)]
+        return fft.kernel_spectra(sum(kernels[1:], kernels[0]), self.shape)
 
     def predict(self, observation: Observation, spectra: np.ndarray, transfer: np.ndarray) -> np.ndarray:
         """H x, from the spectra of the latent images times `common`."""

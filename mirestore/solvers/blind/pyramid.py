@@ -61,7 +61,7 @@ def refine(luminance: Luminance, model: ForwardModel, freedom: Freedom) -> Forwa
 
 
 def final_stage(model: ForwardModel) -> Stage:
-    """Above scale 1, x is twice as fine as the frames, and is sampled. A path is thinner than a pixel, and so are nodes."""
+    """Above scale 1, x is twice as fine as the frames. A path is thinner than a pixel, and so are the nodes."""
     pixel, shakes = 0.5 if model.scale > 1 else 1.0, [model.frames[index].shake for index in model.used]
     poses = np.mean([len(shake.weights) / len(shake.zones) for shake in shakes])
     return replace(REFINEMENT, pixel=pixel, node=min(1.0, 0.5 * max(1, poses / MANY_POSES) ** 0.5) / pixel)

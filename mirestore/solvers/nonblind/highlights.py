@@ -24,7 +24,7 @@ STREAK_ERROR = 0.6  # a streak is known to this share of its light
 
 
 def separate_highlights(burst: Burst, data: DataTerm) -> np.ndarray | None:
-    """Take the highlights' streaks out of the data, and return the highlights' light over its scene, if there are any."""
+    """Take the highlights' streaks out of the data, and return their light over its scene, if there are any."""
     model, imaging = data.model, data.imaging
     if not len(data.clipped) or model.scale * model.shake_extents.max() < SHORTEST_EXTENT:
         return None

@@ -83,7 +83,7 @@ class Trust:
 
 
 def low_misfit(errors: np.ndarray) -> np.ndarray:
-    """The local energy in the low frequencies of (planes, h, w) errors, at half the resolution: 1 for unit white noise."""
+    """The local low-frequency energy of (planes, h, w) errors, at half the resolution: 1 for unit white noise."""
     halved_noise = (70 / 256) ** 2  # what `cv2.pyrDown` leaves of its variance
     energy = np.mean([np.square(cv2.pyrDown(plane)) for plane in errors], axis=0) / halved_noise
     return 1.2 * smooth(np.sqrt(energy), 0.8) ** 2  # averaging the roots keeps a misfit from spreading
