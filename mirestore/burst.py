@@ -97,6 +97,10 @@ class Burst:
         values /= white - black
         return values.astype(np.float32, copy=False)
 
+    def shaped(self, image: np.ndarray) -> np.ndarray:
+        """A (rows, columns, channels) picture of the scene, without its last axis if grey frames have none."""
+        return image[..., 0] if self.cfa is None and self[0].ndim == 2 else image
+
     def select(self, indices: Sequence[int]) -> "Burst":
         """The burst of some of the frames."""
         fields: dict[str, Any] = {

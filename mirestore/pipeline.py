@@ -163,10 +163,10 @@ def restore(
             else priors.BUILT_IN[prior or "dct"]
         )
         if callback is None:
-            return _shaped(reconstruct(burst, model, advance, make_prior, rounds), burst)
+            return burst.shaped(reconstruct(burst, model, advance, make_prior, rounds))
         for image in reconstruct_by_rounds(burst, model, make_prior, rounds):
-            callback(_shaped(image, burst).copy())
-        return _shaped(image, burst)
+            callback(burst.shaped(image).copy())
+        return burst.shaped(image)
 
 
 def uncertainty(images: Any, model: ForwardModel | None = None, **settings: Any) -> np.ndarray:
@@ -190,17 +190,13 @@ def uncertainty(images: Any, model: ForwardModel | None = None, **settings: Any)
         raise InputError(f"{next(iter(settings))} belongs to the fit, and cannot change a given model")
     burst = _matching(burst, model, "model")
     with threads(options.workers(running["workers"])), progress_bar(running["progress"]) as bar:
-        return _shaped(reconstruct(burst, model, bar.stage("restoring", 1), wanted=Tile.deviation), burst)
+        return burst.shaped(reconstruct(burst, model, bar.stage("restoring", 1), wanted=Tile.deviation))
 
 
 def _request(burst: Burst, scale: Any, reference: Any, max_blur: Any, lens: Any, motion: Any) -> Request:
     options.frame_size(burst)
     checked = options.scale(scale), options.reference(reference, burst), options.max_blur(max_blur), options.lens(lens)
     return Request(*checked, options.motion(motion))
-
-
-def _shaped(image: np.ndarray, burst: Burst) -> np.ndarray:
-    return image[..., 0] if burst.cfa is None and burst[0].ndim == 2 else image
 
 
 def _matching(burst: Burst, model: ForwardModel, role: str, **given: Any) -> Burst:

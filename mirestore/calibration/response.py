@@ -13,7 +13,8 @@ from ..model.forward import ForwardModel
 from ..model.response import Response, linear_to_srgb, srgb_to_linear
 from ..motion.luminance import Luminance
 from ..solvers.blind.alignment import BLOCK
-from ..solvers.blind.level import Freedom, Level, Stage
+from ..solvers.blind.level import Level
+from ..solvers.blind.problem import Freedom, Stage
 from ..solvers.blind.pyramid import final_stage
 from . import rule
 
@@ -42,8 +43,7 @@ def best_response(luminance: Luminance, model: ForwardModel) -> Response:
     responses = [replace(model.response, encoding=name, curve=()) for name in ("srgb", "linear")]
     responses += [_with_curve(model.response, 0.999 * curve + 0.001 * VALUES) for curve in CURVES[2:] if revealed]
     levels = (
-        Level(luminance.through(each), model, Stage(pixel, RESPONSE_BUDGET, 0), Freedom(), luminance)
-        for each in responses
+        Level(luminance.through(each), model, Stage(pixel, RESPONSE_BUDGET), Freedom(), luminance) for each in responses
     )
     misfits = _Misfits(np.array([level.unexplained(effort=1 if revealed else 3) for level in levels]))
     if misfits.count < BLOCK:

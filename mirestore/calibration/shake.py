@@ -8,7 +8,8 @@ from .._runtime.progress import Advance
 from ..model.forward import ForwardModel
 from ..motion.luminance import Luminance
 from ..solvers.blind import pyramid
-from ..solvers.blind.level import CYCLE, Freedom, Level
+from ..solvers.blind.level import CYCLE, Level
+from ..solvers.blind.problem import Freedom
 from . import rule
 
 SHAKEN = 0.7  # a power deficit of a half. Steady frames stay under 0.6, and a shake of two pixels gives over 0.9.

@@ -11,7 +11,7 @@ from ..model.forward import ForwardModel
 from ..motion.luminance import Luminance, filled
 from ..motion.texture import textured_squares
 from ..solvers.blind import pyramid
-from ..solvers.blind.level import Freedom
+from ..solvers.blind.problem import Freedom
 from .sharpness import edge_variances, kernel_presence
 
 SHARP_VARIANCE = 0.33  # a frame with edges this narrow was not shaken across them

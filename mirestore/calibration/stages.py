@@ -16,7 +16,7 @@ from ..motion.glare import distance_from_glare
 from ..motion.luminance import Luminance
 from ..motion.start import first_model, realigned
 from ..solvers.blind import pyramid
-from ..solvers.blind.level import Freedom
+from ..solvers.blind.problem import Freedom
 from . import shake
 from .defects import without_defects
 from .exposure import with_exposures

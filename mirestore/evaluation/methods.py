@@ -18,12 +18,14 @@ from ..errors import InputError
 from ..io import load
 from ..io.formats import kind_of
 from ..pipeline import restore
+from ..solvers.zhang2014 import zhang_carin
 from . import baselines, networks
 
 Method = Callable[..., Any]
 
 BUILT_IN: dict[str, Method] = {
     "mirestore": restore,
+    "zhang2014": zhang_carin,
     "bicubic": baselines.bicubic,
     "average": baselines.average,
     "fba": baselines.fourier_accumulation,
@@ -48,9 +50,9 @@ class MadeElsewhere:
 
 
 def built_in(**restoring: Any) -> dict[str, Method]:
-    """mirestore, with these options of `restore`, and the baselines that are installed."""
+    """mirestore, with these options of `restore`, and the quick baselines that are installed."""
     methods = BUILT_IN | {"mirestore": partial(restore, **restoring)}
-    return {name: method for name, method in methods.items() if name != "drizzle" or find_spec("drizzle")}
+    return {name: method for name, method in methods.items() if name != "zhang2014" and _installed(name)}
 
 
 def resolve_all(methods: Mapping[str, Any] | Iterable[Any] | None) -> dict[str, Method]:
@@ -90,7 +92,7 @@ def resolve(method: Any) -> Method:
     if not isinstance(method, str | os.PathLike):
         raise InputError(f"a method is a function, a network, an image, a name or a path, not {type(method).__name__}")
     if method in BUILT_IN:
-        if method not in built_in():
+        if not _installed(str(method)):
             raise InputError(f"the {method} baseline needs its package; install {method}")
         return BUILT_IN[str(method)]
     return resolve(import_object(str(method))) if _names_object(str(method)) else _from_file(Path(method))
@@ -139,6 +141,10 @@ def as_result(image: Any, burst: Burst, scale: int | None = None, *, levels_give
     if np.atleast_3d(values).shape != shape:
         raise InputError(f"it has shape {values.shape}, but a result at scale {scale} has shape {shape}")
     return values.reshape(shape[:2] if burst.cfa is None and burst[0].ndim == 2 else shape)
+
+
+def _installed(name: str) -> bool:
+    return name != "drizzle" or find_spec("drizzle") is not None
 
 
 def _names_object(text: str) -> bool:

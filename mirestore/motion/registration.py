@@ -20,7 +20,7 @@ SWAP_AXES = np.array([[0.0, 1, 0], [1, 0, 0], [0, 0, 1]])
 
 class Registration(NamedTuple):
     motion: np.ndarray  # from the frame's pixels to the reference's
-    likeness: float  # the correlation of the aligned frames' coarse detail
+    likeness: float  # the correlation of the aligned frames' coarse detail, less if they overlap little
 
 
 def register(luminance: Luminance, frame: int, reference: int) -> Registration:
@@ -42,8 +42,9 @@ def register(luminance: Luminance, frame: int, reference: int) -> Registration:
             bent, bent_score = _refine(moving, fixed, guess, cv2.MOTION_HOMOGRAPHY)
             if 1 - bent_score < PERSPECTIVE_GAIN * (1 - score):
                 guess, score = bent, bent_score
-        motion, likeness = to_frame @ guess @ np.linalg.inv(to_frame), max(likeness, score)
-        likeness = max(likeness, _usual_correlation(moving, resample(fixed, guess)))
+        motion, aligned = to_frame @ guess @ np.linalg.inv(to_frame), resample(fixed, guess)
+        overlap = float(np.isfinite(aligned).mean())  # chance correlations grow as its root shrinks
+        likeness = max(likeness, overlap**0.5 * max(score, _usual_correlation(moving, aligned)))
     return Registration(motion / motion[2, 2], likeness)
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from scipy.signal import convolve
+from scipy.signal import fftconvolve
 from torch import Tensor
 from torch.nn.functional import pad
 
@@ -136,7 +136,7 @@ def _cell_kernels(model: ForwardModel, frames: Sequence[int], centres: np.ndarra
         return np.tile(block, (1, len(centres), 1, 1))
     radius = int(np.ceil(max(shake.reach(jacobians) for shake in shakes))) + CUBIC_REACH
     kernels = [model.shake_kernels(index, centres, radius) for index in frames]
-    return convolve(kernels, block[None, None])
+    return fftconvolve(kernels, block[None, None])
 
 
 def _spread_windows(starts: np.ndarray, windows: np.ndarray, length: int) -> np.ndarray:

@@ -9,7 +9,8 @@ from ...model.forward import ForwardModel
 from ...motion.luminance import Luminance
 from ...motion.registration import FINEST_SIDE
 from .alignment import focal_length
-from .level import Freedom, Level, Stage
+from .level import Level
+from .problem import Freedom, Stage
 
 COARSEST_SIDE = 40  # pixels across the picture at the first level, where a shake of a tenth of it is still small
 RATIO = 2**0.5

@@ -166,7 +166,7 @@ def update_weights(
     candidates: list[Support],
     posterior: np.ndarray,
     correlations: tuple[np.ndarray, np.ndarray],
-    prices: Sequence[np.ndarray | float],
+    prices: Sequence[np.ndarray] | None = None,
     fitted: np.ndarray | float = 1.0,
     overshoot: float = 1.0,
 ) -> float:
@@ -182,7 +182,7 @@ def update_weights(
     by_kernel = fft.central_lags(fft.irfft2(spectra), patches.radius) * per_patch(precision)
     hessians = correlations[0] * per_patch(precision) + correlations[1] * per_patch(precision * posterior)
     starts, directions, descent = [], [], 0.0
-    for zone, (start, price) in enumerate(zip(candidates, prices, strict=True)):
+    for zone, (start, price) in enumerate(zip(candidates, prices or [0.0] * len(candidates), strict=True)):
         slope = patches.basis(start.poses, zone).adjoint(by_kernel).astype(float) + price
         slope -= slope @ start.weights
         urgency = np.where(start.weights > 0, -np.inf, slope)
