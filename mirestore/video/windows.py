@@ -19,47 +19,71 @@ from ..motion.start import FEATURELESS, RELATED
 SAME_COLOUR = 0.02  # of the range: featureless frames whose means differ by more are different cards
 
 
+class Link(NamedTuple):
+    """A frame, the number of its shot, and the homography from it to the frame before it in that shot."""
+
+    frame: Burst
+    shot: int
+    motion: np.ndarray
+
+
 class Window(NamedTuple):
-    """Consecutive frames of one shot, and which of them is to be restored."""
+    """Consecutive frames of one shot.
+
+    Attributes
+    ----------
+    burst : Burst
+    reference : int
+        The one that is to be restored.
+    start : int
+        How many frames of the shot come before these.
+    steps : list of ndarray
+        The homography from each frame to the one before it.
+    """
 
     burst: Burst
     reference: int
+    start: int
+    steps: list[np.ndarray]
 
 
-def shots(frames: Iterable[Burst]) -> Iterator[Iterator[Burst]]:
+def shots(frames: Iterable[Burst]) -> Iterator[Iterator[Link]]:
     """The runs of frames between cuts. Each has to be used up before the next is asked for."""
-    return ((frame for _, frame in shot) for _, shot in groupby(_with_shots(frames), key=lambda pair: pair[0]))
+    return (shot for _, shot in groupby(_linked(frames), key=lambda link: link.shot))
 
 
-def windows(shot: Iterator[Burst], length: int) -> Iterator[Window]:
+def windows(shot: Iterator[Link], length: int) -> Iterator[Window]:
     """A window centred on each frame. At the ends it stops instead of shrinking, so that the noise does not rise."""
-    held, reference = deque(islice(shot, length), maxlen=length), 0
+    held, start, reference = deque(islice(shot, length), maxlen=length), 0, 0
     while True:
         if reference > (length - 1) // 2 and (entering := next(shot, None)):
             held.append(entering)
-            reference -= 1
+            start, reference = start + 1, reference - 1
         if reference == len(held):
             return
-        yield Window(_together(held), reference)
+        yield Window(_together(link.frame for link in held), reference, start, [link.motion for link in held])
         reference += 1
 
 
-def _with_shots(frames: Iterable[Burst]) -> Iterator[tuple[int, Burst]]:
+def _linked(frames: Iterable[Burst]) -> Iterator[Link]:
     shot, earlier = 0, None
     for frame in frames:
         options.frame_size(frame)
-        shot += earlier is not None and _is_cut(_together([earlier, frame]))
-        yield shot, frame
+        motion = None if earlier is None else _motion(_together([earlier, frame]))
+        shot += motion is None
+        yield Link(frame, shot, np.eye(3) if motion is None else motion)
         earlier = frame
 
 
-def _is_cut(pair: Burst) -> bool:
+def _motion(pair: Burst) -> np.ndarray | None:
+    """The homography from the second frame to the first; None if there is a cut between them."""
     luminance = Luminance(pair, Response(pair.likely_encoding))
     clarity = [distinctness(luminance, index) for index in (0, 1)]
     if max(clarity) < FEATURELESS:
         before, after = (pair.samples(index).mean(axis=(0, 1)) for index in (0, 1))
-        return bool(np.abs(after - before).max() >= SAME_COLOUR * max(1, np.abs(before).max()))
-    return bool(register(luminance, 1, 0).likeness < RELATED * max(np.sqrt(np.prod(clarity)), FEATURELESS / 2))
+        return np.eye(3) if np.abs(after - before).max() < SAME_COLOUR * max(1, np.abs(before).max()) else None
+    found = register(luminance, 1, 0)
+    return found.motion if found.likeness >= RELATED * max(np.sqrt(np.prod(clarity)), FEATURELESS / 2) else None
 
 
 def _together(frames: Iterable[Burst]) -> Burst:
