@@ -84,8 +84,8 @@ def test_an_unusual_encoding(encoding, colour):
 
 
 def test_max_blur_bounds_the_shake():
-    burst, *_ = simulated(3, blur=9, roll=0)
-    assert 0 < mirestore.fit(burst, max_blur=4).reach < 3
+    burst, *_ = simulated(3, blur=6, roll=0)
+    assert 0 < mirestore.fit(burst, max_blur=4).reach < 3 < mirestore.fit(burst).reach
 
 
 @pytest.mark.parametrize("scale", [1, 2, 3, 4])

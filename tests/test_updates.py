@@ -1,6 +1,7 @@
 """Each line of the paper's Algorithm 1, without the heuristics around it, lowers the paper's cost."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -10,71 +11,79 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize
 
 from mirestore.motion.luminance import Luminance
-from mirestore.operators import Shake
 from mirestore.solvers.blind import updates
 from mirestore.solvers.blind._simplex import minimise_on_simplex, project_on_simplex
-from mirestore.solvers.blind.lattice import Support
-from mirestore.solvers.blind.patches import Patches
+from mirestore.solvers.blind.level import OVERSHOOT
+from mirestore.solvers.blind.problem import Freedom, Problem, Stage
+
+BLURS = {"alike": [3, 3, 3], "unequal": [0, 3, 9]}
 
 
-@pytest.fixture(params=[1, 2], ids=["same size", "through the sampling"])
-def estimate(request):
-    """Three shaken frames, aligned but thought to be at rest."""
-    scale = request.param
-    burst, _, model = simulated(3, scale, (48, 48), blur=3, encoding="linear")
-    model = replace(model, frames=tuple(replace(frame, shake=Shake()) for frame in model.frames))
-    luminance = Luminance(burst, model.response)
-    patches = Patches(luminance, model, 1 / scale, 1e4, luminance)
-    start = Support.of(Shake(), np.array([1, 1, 0.03]) / scale)
-    frames = [updates.FrameEstimate(seen, start, np.full(len(patches), 1e-4)) for seen in patches.observations]
-    estimate = updates.Estimate(patches, patches.first_guess(), frames)
-    patches.inside = np.s_[..., :, :]  # the cost then counts every latent pixel, as the x step does
-    return estimate
+@pytest.fixture(params=product([1, 2], BLURS), ids=str)
+def problem(request):
+    """Three shaken frames, aligned, but with each shake a third too short."""
+    scale, blurs = request.param
+    burst, _, model = simulated(3, scale, (48, 48), blur=BLURS[blurs], encoding="linear")
+    frames = (replace(frame, shake=replace(frame.shake, poses=frame.shake.poses * 2 / 3)) for frame in model.frames)
+    problem = Problem(
+        Luminance(burst, model.response), replace(model, frames=tuple(frames)), Stage(1 / scale, 1e4), Freedom()
+    )
+    problem.patches.inside = np.s_[..., :, :]  # the cost then counts every latent pixel, as the x step does
+    for frame in problem.estimate.frames:
+        frame.noise = np.full(len(problem.patches), 1e-4)
+    return problem
 
 
-def weight_step(estimate, variances):
-    correlations, patches = updates.autocorrelations(estimate), estimate.patches
-    for frame in estimate.frames:
-        candidates = frame.support.grown(patches.corner_jacobians, patches.radius - 2, roll=True)
-        updates.update_weights(estimate, frame, candidates, updates.posterior_variance(frame, variances), correlations)
+def weight_step(problem, variances, overshoot=1.0):
+    correlations = updates.autocorrelations(problem.estimate)
+    for frame in problem.estimate.frames:
+        candidates, z = problem.candidates(frame), updates.posterior_variance(frame, variances)
+        updates.update_weights(problem.estimate, frame, candidates, z, correlations, overshoot=overshoot)
 
 
-def noise_step(estimate, variances):
-    for frame in estimate.frames:
+def overshooting_weight_step(problem, variances):
+    weight_step(problem, variances, OVERSHOOT)
+
+
+def noise_step(problem, variances):
+    for frame in problem.estimate.frames:
         frame.noise = updates.update_noise(frame, updates.posterior_variance(frame, variances))
 
 
-def test_the_image_update_lowers_the_cost(estimate):
+def test_the_image_update_lowers_the_cost(problem):
+    estimate = problem.estimate
     costs = [updates.cost(estimate, updates.update_variances(estimate))]
     for _ in range(4):
-        updates.update_image(estimate, rounds=20, stiffness=2)
+        updates.update_image(estimate)
         costs.append(updates.cost(estimate, updates.update_variances(estimate)))
     assert (np.diff(costs) < 0).all()
 
 
-def test_the_variance_update_is_the_papers_fixed_point_and_the_least_cost(estimate):
+def test_the_variance_update_is_the_papers_fixed_point_and_the_least_cost(problem):
+    estimate = problem.estimate
     variances = updates.update_variances(estimate)
     z = [variances / (1 + variances * (frame.footprint / frame.noise)[:, None, None]) for frame in estimate.frames]
-    np.testing.assert_allclose(estimate.squares() + np.mean(z, axis=0), variances, rtol=1e-4, atol=1e-12)
-    for factor in (0.8, 1.25):
+    np.testing.assert_allclose(estimate.squares() + np.mean(z, axis=0), variances, rtol=0.01, atol=1e-12)
+    for factor in (0.95, 1.05):
         assert updates.cost(estimate, variances) < updates.cost(estimate, factor * variances)
 
 
-@pytest.mark.parametrize("step", [weight_step, noise_step])
-def test_the_weight_and_noise_updates_lower_the_cost(estimate, step):
+@pytest.mark.parametrize("step", [weight_step, overshooting_weight_step, noise_step])
+def test_the_weight_and_noise_updates_lower_the_cost(problem, step):
+    estimate = problem.estimate
     updates.update_image(estimate)
     variances = updates.update_variances(estimate)
     costs = [updates.cost(estimate, variances)]
     for _ in range(3):
-        step(estimate, variances)
+        step(problem, variances)
         for frame in estimate.frames:  # from the weights alone, not from what the step says it did
-            frame.set_transfer(estimate.patches, estimate.patches.transfer(frame.support.poses, frame.support.weights))
+            frame.set_transfer(estimate.patches, estimate.patches.transfer(frame.supports))
             estimate.refresh(frame)
         costs.append(updates.cost(estimate, variances))
     assert (np.diff(costs) < 0).all()
     for frame in estimate.frames:
-        assert frame.support.weights.min() > 0
-        assert frame.support.weights.sum() == pytest.approx(1)
+        assert frame.supports[0].weights.min() > 0
+        assert frame.supports[0].weights.sum() == pytest.approx(1)
 
 
 @settings(max_examples=30, derandomize=True, database=None, deadline=None)

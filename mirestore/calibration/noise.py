@@ -90,7 +90,8 @@ def _from_residuals(
     """None if the patches hold too little of the frame.
 
     Fitted samples miss by too little and held-out ones by too much. For a linear estimate the two factors are
-    reciprocal, so the geometric mean is free of both. Beyond a factor of 3, samples miss for want of neighbours.
+    reciprocal, so the geometric mean would be free of both; it leans to the fitted ones, as whole blocks are held
+    out. Beyond a factor of 3, samples miss for want of neighbours.
     """
     chosen = [
         np.array([part.level, part.residual**2, part.precision, part.held])[
@@ -103,8 +104,8 @@ def _from_residuals(
     if min(fitted.sum(), (~fitted).sum()) < 8 * LEVEL_BINS:
         return None
     relative = squares * precision
-    optimism = np.sqrt(_trimmed_mean(relative[~fitted]) / (_trimmed_mean(relative[fitted]) + 1e-30))
-    return _with_law(model, index, levels[fitted], squares[fitted] * optimism.clip(1, 3))
+    optimism = (_trimmed_mean(relative[~fitted]) / (_trimmed_mean(relative[fitted]) + 1e-30)) ** 0.4
+    return _with_law(model, index, levels[fitted], squares[fitted] * np.clip(optimism, 1, 3))
 
 
 def _coherence(model: ForwardModel, parts: dict[int, tuple[Misses, ...]], flattest: float) -> float:

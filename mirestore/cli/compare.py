@@ -13,7 +13,8 @@ from .console import quiet_decoders, say
 
 NORMS = ("backprojected", "l1", "l2")
 METHOD_HELP = (
-    "one more method: module:name, script.py:name, weights (.pth, .safetensors), an .onnx file, or a finished picture"
+    "one more method: zhang2014, module:name, script.py:name, weights (.pth, .safetensors), an .onnx file, "
+    "or a finished picture"
 )
 
 

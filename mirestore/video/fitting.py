@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ..calibration.levels import surveyed_response
 from ..model.forward import ForwardModel
 from ..model.frame import FrameModel
-from ..model.response import Response
 from ..operators import Shake
 from ..pipeline import fit
 from .windows import Window
@@ -46,7 +46,7 @@ def carried(model: ForwardModel, window: Window, moved: int) -> ForwardModel:
         old = known.get(index, newcomer)
         frames.append(FrameModel(motion / motion[2, 2], shake=old.shake, shot=old.shot, read=old.read, noise=old.noise))
     # Where values clip is a fact of these frames: after a fade, the last window's level may lie amid the picture's.
-    response = replace(model.response, ceiling=Response.survey(window.burst, model.encoding).ceiling)
+    response = replace(model.response, ceiling=surveyed_response(window.burst).ceiling)
     return replace(model, frames=tuple(frames), reference=window.reference, response=response)
 
 

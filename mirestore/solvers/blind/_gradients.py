@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._runtime.compilation import compiled
+from ..._runtime.compilation import compiled, compiled_sum
 
 HALF, ZERO, TWO, FOUR, TINY = np.float32(0.5), np.float32(0), np.float32(2), np.float32(4), np.float32(1e-30)
 
@@ -72,6 +72,40 @@ def shrink_differences(images: np.ndarray, duals: np.ndarray, variances: np.ndar
                 out[i] += across[i - 1] - across[i] - down[i]
             out[0] += across[-1] - across[0] - down[0]
     return result
+
+
+@compiled
+def settled_variances(squares: np.ndarray, curvatures: np.ndarray) -> np.ndarray:
+    """The γ with γ · mean_l(c_l γ / (1 + c_l γ)) = x², for (patches, frames) curvatures c = ‖h‖²/λ that are not 0.
+
+    With one c it is the root of a quadratic. Each round takes the one c that acts, at the last γ, as all of them do.
+    """
+    variances, columns = np.zeros_like(squares), squares.shape[2]
+    kept, slopes = np.empty(columns, squares.dtype), np.empty(columns, squares.dtype)
+    for patch, row in np.ndindex(squares.shape[:2]):
+        square, gamma = squares[patch, row], variances[patch, row]
+        for _ in range(3):
+            kept[:], slopes[:] = TINY, TINY
+            for curvature in curvatures[patch]:
+                for i in range(columns if curvature > 0 else 0):
+                    share = np.float32(1) / (np.float32(1) + curvature * gamma[i])
+                    kept[i] += share
+                    slopes[i] += curvature * share
+            for i in range(columns):
+                gamma[i] = HALF * (square[i] + np.sqrt(square[i] * (square[i] + FOUR * kept[i] / slopes[i])))
+    return variances
+
+
+@compiled_sum
+def posterior_sums(variances: np.ndarray, curvatures: np.ndarray) -> np.ndarray:
+    """For each patch, the sum of γ / (1 + c γ)."""
+    sums = np.empty(len(variances))
+    for patch in range(len(variances)):
+        gamma, curvature, total = variances[patch].ravel(), curvatures[patch], ZERO
+        for i in range(len(gamma)):
+            total += gamma[i] / (np.float32(1) + curvature * gamma[i])
+        sums[patch] = total
+    return sums
 
 
 @compiled

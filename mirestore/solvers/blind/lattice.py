@@ -60,8 +60,16 @@ class Support:
         """With every neighbouring node added at weight 0, but for those that shift a point by over `reach`."""
         around = (self.nodes[:, None] + _NEIGHBOURS * [1, 1, roll]).reshape(-1, 3)
         nodes, weights = _merged(np.vstack([self.nodes, around]), np.r_[self.weights, np.zeros(len(around))])
-        fits = np.abs(jacobians @ (nodes * self.spacing).T).max(axis=(0, 1)) <= reach
-        return Support(nodes, weights, self.spacing).keeping(fits | (weights > 0))
+        wider = Support(nodes, weights, self.spacing)
+        return wider.keeping((wider._shifts(jacobians) <= reach) | (weights > 0))
+
+    def within(self, jacobians: np.ndarray, reach: float) -> "Support":
+        """Without the nodes that shift a point by over `reach`, but for the nearest."""
+        shifts = self._shifts(jacobians)
+        return self.keeping(shifts <= max(reach, shifts.min()))
+
+    def _shifts(self, jacobians: np.ndarray) -> np.ndarray:
+        return np.abs(jacobians @ self.poses.T).max(axis=(0, 1))
 
     def stray_rolls(self) -> np.ndarray:
         """How many steps each node's roll is from that of the path where it has about the same pitch and yaw."""

@@ -101,8 +101,9 @@ class Problem:
         # A step in roll moves a corner by one and a half of those in pitch or yaw.
         spacing = stage.node * patches.pixel * np.array([1, 1, 3 / np.hypot(*model.size)])
         noise = FIRST_NOISE * stage.caution * self.texture
+        bound = patches.corner_jacobians, (freedom.longest_shift or np.inf) / patches.pixel
         unknowns = [
-            FrameEstimate(seen, [Support.of(frame.shake.at(zone), spacing) for zone in zones], noise)
+            FrameEstimate(seen, [Support.of(frame.shake.at(zone), spacing).within(*bound) for zone in zones], noise)
             for seen, frame in zip(observations, self.frames, strict=True)
         ]
         self.estimate = Estimate(patches, patches.first_guess(), unknowns)

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..._runtime.threads import parallel_map
 from ...operators import Differences, fft
-from ._gradients import difference_energy, shrink_differences
+from ._gradients import difference_energy, posterior_sums, settled_variances, shrink_differences
 from ._simplex import minimise_on_simplex, pose_gram
 from .lattice import Support
 from .patches import Observation, Patches
@@ -123,7 +123,7 @@ def update_image(estimate: Estimate, rounds: int = ADMM_ROUNDS, relative_penalty
             np.add(anchor, np.multiply(target, inverse, out=target), out=spectra[part])
             images[part] = fft.irfft2(spectra[part])
         estimate.duals[:, part] = duals
-        expected[part] = _spectral_mean(curvature * np.abs(spectra[part] - start) ** 2) * images[0].size
+        expected[part] = _spectral_mean(curvature * np.abs(spectra[part] - start) ** 2)
 
     parallel_map(solve, [slice(first, first + PATCHES_PER_TASK) for first in range(0, len(patches), PATCHES_PER_TASK)])
     change = (spectra - estimate.spectra) * patches.common
@@ -140,13 +140,13 @@ def update_image(estimate: Estimate, rounds: int = ADMM_ROUNDS, relative_penalty
 
 def update_variances(estimate: Estimate) -> np.ndarray:
     """γ_i ← x_i² + Σ_l z_il / L, solved for its fixed point, which the plain iteration nears only as 1/t."""
-    squares = estimate.squares()
-    return 0.5 * (squares + np.sqrt(squares * (squares + per_patch(4 * estimate.frame_variance))))
+    curvatures = np.transpose([frame.footprint * frame.precision for frame in estimate.frames]).astype(np.float32)
+    return settled_variances(estimate.squares(), np.ascontiguousarray(curvatures))
 
 
 def posterior_variance(frame: FrameEstimate, variances: np.ndarray) -> np.ndarray:
     """Σ_i z_il for each patch, where z_il = 1 / (‖h_il‖²/λ_l + 1/γ_i)."""
-    return 2 * np.sum(variances / (1 + variances * per_patch(frame.footprint / frame.noise)), axis=(1, 2))
+    return 2 * posterior_sums(variances, (frame.footprint / frame.noise).astype(np.float32))
 
 
 def autocorrelations(estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
