@@ -30,10 +30,12 @@ SHARP_PENALTY = 10.0  # so many times more if the frames pass every frequency: o
 FLAT = 60.0  # ρ doubles where the squared gradient is down to this many noise variances
 MOST_PENALTY = 2.0  # and grows to about this
 CURVATURE_WEIGHT = 1e-3  # μ relative to ρ at scale 1; it grows with the cube of the scale
-# The prior is not convex. μ starts this many times too strong and relaxes, so that noise is never taken for detail.
-FIRST_CURVATURE = 450.0
-RELAXING_ROUNDS = 8
-CONVERGED = 0.003  # a fall in the cost, for each sample, below which further rounds gain under 0.05 dB
+# The prior is not convex. μ starts this many times too strong, so that noise is never taken for detail; and ρ too weak,
+# so that detail is not held back while the start is still blurred. Both reach their own values in so many rounds.
+FIRST_CURVATURE, FIRST_PENALTY, RELAXING_ROUNDS = 900.0, 0.1, 7
+# The rounds end when two of them move the scene by less than this share of its uncertainty, times their number. Each
+# shrinks other blocks, so the scene never stands quite still.
+CONVERGED = 0.01
 
 
 class Solver:
@@ -70,6 +72,7 @@ class Solver:
         self._reweighting = reweighting and len(model.used) > 1
         self._stabilised, self._dual = self.stabiliser.of(self.scene), memory.zeros(self.scene.shape)
         self._turn, self._relaxing_rounds, self._last_penalty = 0, RELAXING_ROUNDS, self.kept
+        self._doubt = 1.0  # the mean variance that the prior was last given
 
     @property
     def variance(self) -> np.ndarray:
@@ -77,16 +80,18 @@ class Solver:
         return self._variance / self.kept
 
     def rounds(self, count: int | None = None) -> Iterator[None]:
-        """Run so many rounds, or else until the cost falls no further. Yields after each."""
+        """Run so many rounds, or else until converged. Yields after each."""
         if count is not None:
             self._relaxing_rounds = max(1, min(self._relaxing_rounds, round(0.7 * count)))
-        falls: list[float] = []
-        while len(falls) != count:
-            falls.append(self.advance())
+        scenes = [self._glimpse()]
+        while len(scenes) - 1 != count:
+            self.advance()
             yield
-            stalled = len(falls) > self._relaxing_rounds + 3 and not falls[-1] < 0.97 * falls[-3]
-            if count is None and len(falls) > self._relaxing_rounds and (falls[-1] < CONVERGED or stalled):
-                return
+            scenes.append(self._glimpse())
+            if count is None and self._turn > self._relaxing_rounds + 1:
+                moved = np.sqrt(np.mean(np.square(scenes[-1] - scenes[-3])) / self._doubt)
+                if not moved > CONVERGED * self._turn / self.linear.data.model.scale:
+                    return
 
     def run(self, count: int | None = None) -> "Solver":
         """Run all `rounds`."""
@@ -98,13 +103,12 @@ class Solver:
         """The scene, no darker than black. Within the rounds, that floor would spread a camera's sharpening halos."""
         return np.maximum(self.scene, self._black)
 
-    def advance(self) -> float:
-        """One round. Returns how far the data step lowered its cost, for each sample."""
+    def advance(self) -> None:
+        """One round."""
         stop_if_abandoned()
         model, dual = self.linear.data.model, self._dual
-        if (
-            self._turn % 2 and self._turn >= 3 and self._reweighting
-        ):  # earlier, the residual is mostly detail that x still lacks
+        # Earlier, the residual is mostly detail that x still lacks.
+        if self._reweighting and self._turn % 2 and self._turn >= 3:
             self.update_trust()
         early, variance = max(0.0, 1 - self._turn / self._relaxing_rounds), model.smoothing * self.variance
         variance /= np.sqrt(self.kept)  # beside distrusted samples, the trusted ones are less sure too
@@ -112,15 +116,16 @@ class Solver:
         dual *= self._last_penalty / (penalty * self.kept)
         self._last_penalty = penalty * self.kept
 
-        on_light = _on_light(penalty * 0.5**early, smooth(self.scene, 0.6), self._usual_stretch, self.stabiliser.toe)
+        on_light = _on_light(penalty * FIRST_PENALTY**early, smooth(self.scene, 0.6), self._usual_stretch, self.stabiliser.toe)
         curvature_weight = CURVATURE_WEIGHT * model.scale**3 * FIRST_CURVATURE**early
-        fall = self.linear.step_towards(np.subtract(self.scene, dual, out=self.scene), on_light, curvature_weight)
+        self.linear.step_towards(np.subtract(self.scene, dual, out=self.scene), on_light, curvature_weight)
         dual += self.linear.scene
-        self._stabilised = self.prior(self.stabiliser.of(dual), PRIOR_WEIGHT * variance / penalty, settling=not early)
+        doubt = PRIOR_WEIGHT * variance / penalty
+        self._stabilised = self.prior(self.stabiliser.of(dual), doubt, settling=not early)
+        self._doubt = float(doubt[::4, ::4].mean())
         self.scene = self.stabiliser.to_light(self._stabilised)
         dual -= self.scene
         self._turn += 1
-        return fall
 
     def update_trust(self) -> None:
         """Estimate W from the residual. Where few frames remain, the prior counts for more."""
@@ -133,6 +138,11 @@ class Solver:
         self.trust = Trust(data)
         self.linear.restart(data)
         self.update_trust()
+
+    def _glimpse(self) -> np.ndarray:
+        """Some stabilised values from within the region."""
+        margin = self.linear.data.imaging.margin + 4
+        return self._stabilised[:, margin:-margin:5, margin:-margin:5].copy()
 
     def _penalty(self, variance: np.ndarray, scale: int) -> np.ndarray:
         """ρ relative to the data's weight: least in detail that stands far above the noise, more the flatter it is."""

@@ -38,11 +38,8 @@ class DataStep:
         self.weight, self.clipped_weight = weights, weights[self.data.clipped]
         self.density, self.whitening = density, 1 / np.sqrt(density)
 
-    def step_towards(self, target: np.ndarray, penalty: np.ndarray, curvature_weight: float) -> float:
-        """One step, with ρ = `penalty` × the density of data, and μ = `curvature_weight` × ρ.
-
-        Returns the fall in the cost for each sample.
-        """
+    def step_towards(self, target: np.ndarray, penalty: np.ndarray, curvature_weight: float) -> None:
+        """One step, with ρ = `penalty` × the density of data, and μ = `curvature_weight` × ρ."""
         data, rho = self.data, np.multiply(penalty, self.density, out=memory.empty(penalty.shape))
         # A clipped sample counts only while the estimate is too dark for it.
         self.weight[data.clipped] = self.clipped_weight * (self.residual[data.clipped] >= 0)
@@ -61,7 +58,6 @@ class DataStep:
         _advance(self.scene, self.last_step, direction, along, again, 1)
         _advance(self.bend, self.last_bending, bending, along, again, -1)
         _advance(self.residual, self.last_effect, effect, along, again, -1)
-        return float(along * slopes[0] + again * slopes[1]) / len(effect)
 
     def _precondition(self, descent: np.ndarray, penalty: np.ndarray, curvature_weight: float) -> np.ndarray:
         """A blend of the inverse filters for the lowest and the highest penalty, which keeps it symmetric."""
