@@ -1,6 +1,7 @@
 """Flow, refined against a quick restoration from all frames, which sees through the aliasing that misleads a pair."""
 
 from dataclasses import replace
+from itertools import compress
 
 import cv2
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from .._runtime.threads import parallel_map
 from ..burst import Burst
 from ..model.forward import ForwardModel
-from ..model.frame import CoarseMap, FrameModel
+from ..model.frame import CoarseMap
 from ..motion.fields import FLOW_BLOCK, Misfit, coarse_map, flow_nodes
 from ..solvers.nonblind.admm import Solver
 from ..solvers.nonblind.data_term import DataTerm
@@ -32,31 +33,31 @@ def refined_jointly(burst: Burst, model: ForwardModel, flow: str | None) -> Forw
     for step in range(FLOW_STEPS if flow else 0):
         if step:
             solver.advance()
-        misfits = [misfit for index, misfit in zip(model.used, _misfits(solver), strict=True) if index in others]
+        misfits = _misfits(solver, others)
         if step < 2:  # a second look, as the first flow has cleared x of its worst ghosts
             tensions = parallel_map(lambda misfit: _tension(misfit, wanted=flow == "flow"), misfits)
         flows = parallel_map(lambda pair: _stepped(*pair), zip(misfits, tensions, strict=True))
-        model = model.with_frames(
-            {index: replace(model.frames[index], flow=each) for index, each in zip(others, flows, strict=True)}
-        )
-        if not any(flows):
+        changed = (pair for pair in zip(others, flows, strict=True) if pair[1] or model.frames[pair[0]].flow)
+        model = model.with_frames({index: replace(model.frames[index], flow=each) for index, each in changed})
+        others, tensions = list(compress(others, tensions)), list(filter(None, tensions))
+        if not others:
             break
-        solver.switch_to(DataTerm(burst, model))
-    solver.update_trust()
+        solver.switch_to(solver.linear.data.moved(model))
+    if not (flow and others):
+        solver.update_trust()
     return _with_agreement(model, dict(zip(model.used, solver.trust.maps, strict=True)))
 
 
-def _misfits(solver: Solver) -> list[Misfit]:
-    """For each frame, its misfit to the estimate as a function of its flow."""
-    linear, data = solver.linear, solver.linear.data
-    parts = data.imaging.views, data.imaging.slopes(linear.scene), *map(data.by_frame, (linear.residual, linear.weight))
+def _misfits(solver: Solver, frames: list[int]) -> list[Misfit]:
+    """For each of some frames, its misfit to the estimate as a function of its flow."""
+    linear, data, model = solver.linear, solver.linear.data, solver.linear.data.model
+    views, residuals, weights = data.imaging.views, data.by_frame(linear.residual), data.by_frame(linear.weight)
 
-    def of(frame: FrameModel, slopes: np.ndarray, residual: np.ndarray, weights: np.ndarray) -> Misfit:
-        return Misfit.of(
-            flow_nodes(frame, data.model.size), data.model.scale * slopes[:, 0], residual[0], weights[0], FLOW_BLOCK
-        )
+    def of(at: int, light: np.ndarray) -> Misfit:
+        nodes, slopes = flow_nodes(model.frames[views[at].frame], model.size), views[at].sensor.slopes(light)[:, 0]
+        return Misfit.of(nodes, model.scale * slopes, residuals[at][0], weights[at][0], FLOW_BLOCK)
 
-    return parallel_map(lambda part: of(data.model.frames[part[0].frame], *part[1:]), zip(*parts, strict=True))
+    return data.imaging.each(linear.scene, of, [model.used.index(index) for index in frames])
 
 
 def _tension(misfit: Misfit, wanted: bool) -> float:

@@ -53,9 +53,7 @@ def validation_patches(burst: Burst, model: ForwardModel, regions: list[tuple[sl
     def run(region: tuple[slice, slice]) -> Patch:
         data = DataTerm(burst, model, region)
         lights = data.by_frame(data.light)
-        levels = [
-            local_level(light, view.sensor.colours) for light, view in zip(lights, data.imaging.views, strict=True)
-        ]
+        levels = [local_level(light, model.cfa) for light in lights]
         details = [finest_detail(light, model.cfa) for light in lights]
         separate_highlights(burst, data)
         precision, held = data.precision * ~data.clipped_mask(), data.blank(bool)

@@ -4,18 +4,25 @@ Poses are taken about the reference's axes, so the blur comes before the warp: H
 share the scene's FFT, and only a frame's own samples are interpolated, which at scale s is s² times fewer.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Sequence
+from copy import copy
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from typing import TypeVar
 
 import numpy as np
 from scipy.signal import convolve2d
 
 from .._runtime import memory
+from .._runtime.threads import parallel_map
 from ..operators import Cells, FilterFlow, Sensor, Shake, fft
 from ..operators.poses import CUBIC_REACH
 from ..operators.sensor import block_centre, colour_indices
 from ..operators.warp import SPLINE_REACH, project, rescaling, spline_prefilter
 from .parameters import Parameters
+
+Result = TypeVar("Result")
 
 KERNEL_DRIFT = 0.44  # output pixels by which a typical pose may move from one cell to the next
 ZONE_SHARE = 0.75
@@ -76,9 +83,17 @@ class Imaging:
         margin = max(self._radius - 1, PREFILTER_REACH) + max(self._optics.shape) // 2
         self.margin, self.shape = margin + SPLINE_REACH, (model.channels, rows + 2 * margin, columns + 2 * margin)
         to_light = rescaling(1, offset - self._corner) @ model.to_output()
-        self.views = [_view(model, index, to_light, (rows, columns), whole=region is None) for index in frames]
+        self._view = partial(_view, to_light=to_light, shape=(rows, columns), whole=region is None)
+        self.views = parallel_map(partial(self._view, model), frames)
         spacing = min(_cell_spacing(model, shakes, corners, margin), max(LARGEST_CELL, 6 * margin))
         self._lay_out_blurs(Cells((rows, columns), margin, spacing))
+
+    def moved(self, model: Parameters) -> "Imaging":
+        """The operator of a model that differs from this one's only in some frames' motion or flow."""
+        other, same = copy(self), [new is old for new, old in zip(model.frames, self.model.frames, strict=True)]
+        other.model = model
+        other.views = parallel_map(lambda view: view if same[view.frame] else self._view(model, view.frame), self.views)
+        return other
 
     def _lay_out_blurs(self, cells: Cells) -> None:
         self.cells = cells
@@ -89,32 +104,34 @@ class Imaging:
         self.blurs: dict[FilterFlow, list[int]] = {}
         if still := [index for index, shake in enumerate(shakes) if shake.still]:
             self.blurs[FilterFlow(self.cells, np.repeat(common[None], len(centres), axis=0))] = still
-        for index, shake in enumerate(shakes):
-            if not shake.still:
-                kernels = self.model.shake_kernels(self.views[index].frame, centres, self._radius)
-                transfer = fft.kernel_spectra(kernels, tile)
-                transfer *= common
-                self.blurs[FilterFlow(self.cells, transfer)] = [index]
+
+        def blur(index: int) -> FilterFlow:
+            transfer = fft.kernel_spectra(
+                self.model.shake_kernels(self.views[index].frame, centres, self._radius), tile
+            )
+            return FilterFlow(self.cells, np.multiply(transfer, common, out=transfer))
+
+        shaken = [index for index in range(len(shakes)) if index not in still]
+        self.blurs |= {each: [index] for each, index in zip(parallel_map(blur, shaken), shaken, strict=True)}
 
     def __call__(self, scene: np.ndarray, out: Sequence[np.ndarray] | None = None) -> list[np.ndarray]:
-        spectra = self.cells.analyse(scene)
-        samples: dict[int, np.ndarray] = {}
-        for blur, members in self.blurs.items():
-            light = blur.from_spectra(spectra)
-            for index in members:
-                samples[index] = self.views[index].sensor(light, None if out is None else out[index])
-        return [samples[index] for index in range(len(self.views))]
+        return self.each(
+            scene, lambda index, light: self.views[index].sensor(light, None if out is None else out[index])
+        )
 
-    def slopes(self, scene: np.ndarray) -> list[np.ndarray]:
-        """The derivatives of each view's samples by their row and column in the scene."""
+    def each(
+        self, scene: np.ndarray, use: Callable[[int, np.ndarray], Result], views: Container[int] | None = None
+    ) -> list[Result]:
+        """`use(index, light)` for each of the `views`, by default all, with the blurred light that its sensor takes."""
         spectra = self.cells.analyse(scene)
-        lights = {
-            index: light
-            for blur, members in self.blurs.items()
-            for light in [blur.from_spectra(spectra)]
-            for index in members
-        }
-        return [view.sensor.slopes(lights[index]) for index, view in enumerate(self.views)]
+
+        def through(blur: FilterFlow) -> list[tuple[int, Result]]:
+            members = [index for index in self.blurs[blur] if views is None or index in views]
+            light = blur.from_spectra(spectra) if members else spectra
+            return parallel_map(lambda index: (index, use(index, light)), members)
+
+        results = dict(chain(*parallel_map(through, self.blurs)))
+        return [results[index] for index in sorted(results)]
 
     def adjoint(self, samples: Sequence[np.ndarray]) -> np.ndarray:
         """The counterpart of a call. Unless they are mosaics, the samples may have any number of channels."""

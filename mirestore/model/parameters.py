@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -133,13 +134,13 @@ class Parameters:
         """The (4, 2) corners of a frame, where poses shift it most."""
         return np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * self.size
 
-    @property
+    @cached_property
     def reach(self) -> float:
         """The largest shift of any pose from its frame's mean, along rows or columns, in output pixels."""
         corners = self.scale * self.camera.jacobians(self.corners)
         return max(frame.shake.reach(corners) for frame in self.frames)
 
-    @property
+    @cached_property
     def shake_extents(self) -> np.ndarray:
         """Each frame's root-mean-square shift within its exposure, over the picture, in input pixels."""
         lever = np.array([1, 1, np.hypot(*self.size) / np.sqrt(12)])

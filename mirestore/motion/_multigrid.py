@@ -27,6 +27,63 @@ def _balance(system: np.ndarray, field: np.ndarray, i: int, j: int) -> tuple[flo
 
 
 @compiled
+def block_moments(regressors: np.ndarray, residual: np.ndarray, weights: np.ndarray, side: int) -> np.ndarray:
+    """The weighted means of aa, ab, bb, ar, br and rr over square blocks. The last ones are filled up with zeros."""
+    rows, columns = residual.shape
+    moments, sums = np.zeros((6, -(-rows // side), -(-columns // side))), np.empty((6, columns), np.float32)
+    for block in range(moments.shape[1]):
+        sums[:] = 0
+        for row in range(block * side, min(rows, (block + 1) * side)):
+            lines, weight = (regressors[0, row], regressors[1, row], residual[row]), weights[row]
+            for k, (first, second) in enumerate(((0, 0), (0, 1), (1, 1), (0, 2), (1, 2), (2, 2))):
+                total, one, other = sums[k], lines[first], lines[second]
+                for i in range(columns):
+                    total[i] += weight[i] * one[i] * other[i]
+        for k, across in np.ndindex(6, moments.shape[2]):
+            for i in range(across * side, min(columns, (across + 1) * side)):
+                moments[k, block, across] += sums[k, i] / side**2
+    return moments
+
+
+@compiled
+def slope_votes(field: np.ndarray, down: int, across: int) -> np.ndarray:
+    """Three planes: a weight that passes over jumps of over a unit, and the field's two differences times it."""
+    votes = np.zeros((3, len(field) - 2, field.shape[1] - 2), np.float32)
+    for i in range(1, len(field) - 1 - down):
+        for j in range(1, field.shape[1] - 1 - across):
+            u, v = field[i + down, j + across, 0] - field[i, j, 0], field[i + down, j + across, 1] - field[i, j, 1]
+            weight = 1 / (1 + (u * u + v * v) ** 2)
+            votes[0, i - 1, j - 1], votes[1, i - 1, j - 1], votes[2, i - 1, j - 1] = weight, weight * u, weight * v
+    return votes
+
+
+@compiled
+def tie(system: np.ndarray, field: np.ndarray, across: int, votes: np.ndarray, tension: float, step: float) -> None:
+    """Set the ties along one axis, and add their pull towards the slope that the smoothed `votes` give."""
+    down = 1 - across
+    for i in range(1, len(field) - 1 - down):
+        for j in range(1, field.shape[1] - 1 - across):
+            share = 1 / (votes[0, i - 1, j - 1] + 1e-6)
+            slopes, square = (votes[1, i - 1, j - 1] * share, votes[2, i - 1, j - 1] * share), 0.0
+            for k in range(2):
+                square += (field[i + down, j + across, k] - field[i, j, k] - slopes[k]) ** 2
+            system[i, j, 5 + across] = strength = tension / (1 + square / step**2)
+            for k in range(2):
+                system[i + down, j + across, 3 + k] += strength * slopes[k]
+                system[i, j, 3 + k] -= strength * slopes[k]
+
+
+@compiled
+def refine(system: np.ndarray, coarse: np.ndarray, field: np.ndarray) -> None:
+    """Add the correction that the problem of `coarsen` gave, and relax."""
+    for i in range(1, len(field) - 1):
+        for j in range(1, field.shape[1] - 1):
+            for k in range(2):
+                field[i, j, k] += coarse[(i + 1) // 2, (j + 1) // 2, k]
+    relax(system, field)
+
+
+@compiled
 def relax(system: np.ndarray, field: np.ndarray) -> None:
     """Two red-black Gauss-Seidel sweeps."""
     for colour in range(4):

@@ -7,7 +7,7 @@ import numpy as np
 from ..model.frame import CoarseMap, FrameModel
 from ..operators.filters import block_means, smooth
 from ..operators.warp import rescaling
-from ._multigrid import coarsen, relax
+from ._multigrid import block_moments, coarsen, refine, relax, slope_votes, tie
 
 FLOW_BLOCK = 4  # pixels of an overview between the nodes of its flow
 CYCLES = 3
@@ -33,10 +33,10 @@ class Misfit:
         cls, field: np.ndarray, regressors: np.ndarray, residual: np.ndarray, weights: np.ndarray, side: int
     ) -> "Misfit":
         """From (2, h, w) regressors, and an (h, w) residual with its weights."""
-        a, b = regressors
-        wa, wb = weights * a, weights * b
-        products = wa * a, wa * b, wb * b, wa * residual, wb * residual, weights * residual * residual
-        return cls(field, np.array([block_means(product, side) for product in products], float))
+        regressors, residual, weights = (
+            np.ascontiguousarray(each, np.float32) for each in (regressors, residual, weights)
+        )
+        return cls(field, block_moments(regressors, residual, weights, side))
 
     def __call__(self, field: np.ndarray) -> np.ndarray:
         """The misfit of each block."""
@@ -52,36 +52,22 @@ class Misfit:
         (u, v), (aa, ab, bb, ar, br, _) = np.moveaxis(self.field, 2, 0), self.moments * blocks
         damping = 1e-6 * tension  # where nothing is known, the field stays
         aa, bb = aa + damping, bb + damping
-        field, system = (
-            np.pad(self.field.astype(float), [(1, 1), (1, 1), (0, 0)]),
-            np.zeros((len(u) + 2, u.shape[1] + 2, 7)),
-        )
+        field = np.pad(self.field.astype(float), [(1, 1), (1, 1), (0, 0)])
+        system, level = np.zeros((*field.shape[:2], 7)), np.zeros((3, *u.shape), np.float32)
         inner, nodes = field[1:-1, 1:-1], system[1:-1, 1:-1]
         nodes[..., :3] = np.stack([aa, ab, bb], axis=-1)
         pull = np.stack([ar + aa * u + ab * v, br + ab * u + bb * v], axis=-1)
         for _ in range(CYCLES):
             nodes[..., 3:5] = pull
-            for axis in (0, 1):
-                near, far = (np.s_[:-1], np.s_[1:]) if axis == 0 else (np.s_[:, :-1], np.s_[:, 1:])
-                differences = (inner[far] - inner[near]).astype(np.float32)
-                slope = _usual_slope(differences) if np.isfinite(step) and differences.size else 0 * differences
-                squares = np.square(differences - slope)
-                ties = nodes[near][..., 5 + axis] = tension / (1 + (squares[..., 0] + squares[..., 1]) / step**2)
-                nodes[far][..., 3:5] += ties[..., None] * slope
-                nodes[near][..., 3:5] -= ties[..., None] * slope
+            for across in (0, 1):
+                votes = smooth(slope_votes(field, 1 - across, across), 3) if np.isfinite(step) else level
+                tie(system, field, across, votes, float(tension), float(step))
             _cycle(system, field)
         return inner.astype(np.float32)
 
     def halves(self) -> np.ndarray:
         """A checkerboard of the blocks: the half to fit to, if the other is to judge the fit."""
         return np.indices(self.moments.shape[1:]).sum(axis=0) % 2 == 0
-
-
-def _usual_slope(differences: np.ndarray) -> np.ndarray:
-    """The local mean of a field's differences, without jumps of over a unit."""
-    weights = 1 / (1 + np.square(np.square(differences).sum(axis=2)))
-    total = np.stack([smooth(weights * differences[..., part], 3) for part in (0, 1)], axis=-1)
-    return total / (smooth(weights, 3) + 1e-6)[..., None]
 
 
 def coarse_map(values: np.ndarray, side: int) -> CoarseMap:
@@ -104,5 +90,4 @@ def _cycle(system: np.ndarray, field: np.ndarray) -> None:
         coarsen(system, field, coarse)
         correction = np.zeros((*coarse.shape[:2], 2))
         _cycle(coarse, correction)
-        field[1:-1, 1:-1] += correction[1:].repeat(2, axis=0)[:rows, 1:].repeat(2, axis=1)[:, :columns]
-        relax(system, field)
+        refine(system, correction, field)

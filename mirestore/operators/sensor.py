@@ -17,8 +17,11 @@ def block_centre(scale: int) -> tuple[np.ndarray, float]:
 
 def colour_indices(cfa: np.ndarray, rows: slice, columns: slice) -> np.ndarray:
     """The colour of each pixel in part of a mosaic."""
-    down, across = np.arange(rows.start, rows.stop), np.arange(columns.start, columns.stop)
-    return cfa[down[:, None] % cfa.shape[0], across % cfa.shape[1]]
+    period, shape = (
+        np.roll(cfa, (-rows.start, -columns.start), (0, 1)),
+        (rows.stop - rows.start, columns.stop - columns.start),
+    )
+    return np.tile(period.astype(np.uint8), np.floor_divide(shape, cfa.shape) + 1)[: shape[0], : shape[1]]
 
 
 class Sensor(LinearOperator):
@@ -53,7 +56,7 @@ class Sensor(LinearOperator):
             check_shape(colours, positions.shape[1:], "the colours of Sensor")
             # With the three planes laid one below another, a sample's colour is a part of its row.
             stacked = positions.copy()
-            stacked[0] = positions[0].clip(0.5, shape[0] - 1.51) + shape[0] * colours
+            stacked[0] = positions[0].clip(0.5, shape[0] - 1.51) + np.float32(shape[0]) * colours
             self._warp = Warp((3 * shape[0], shape[1]), stacked[None], gain)
 
     @property
@@ -80,7 +83,8 @@ class Sensor(LinearOperator):
 
     def slopes(self, x: np.ndarray) -> np.ndarray:
         """The derivatives of the samples by their row and column: (2, channels or 1, h, w)."""
-        return self._warp.slopes(self._stacked(x))[:, 0] * (1 if self.shading is None else self.shading)
+        slopes = self._warp.slopes(self._stacked(x))[:, 0]
+        return slopes if self.shading is None else slopes * self.shading
 
     def _channels(self, in_mosaic: int) -> int | None:
         return None if self.colours is None else in_mosaic

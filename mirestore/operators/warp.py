@@ -72,7 +72,7 @@ class Warp(LinearOperator):
         check_floats(x, self.input_shape, "the input of Warp.slopes")
         slopes = memory.empty((2, *x.shape[:2], *self.positions.shape[2:]), x.dtype)
         _warp.gather_slopes(np.ascontiguousarray(x), self.positions, slopes)
-        return self.gain * slopes
+        return np.multiply(slopes, self.gain, out=slopes)
 
 
 def project(homography: np.ndarray, points: np.ndarray) -> np.ndarray:

@@ -15,7 +15,6 @@ from .single_image import update_cartoon
 from .updates import FrameEstimate, per_patch
 
 SHARED_PIXELS = 100_000  # latent ones, from which a level is worth sharing out over threads
-SETTLED = 0.015  # a level ends once the kernels change by less than this share, and the motion by as many pixels
 CYCLE = 3  # iterations from one alignment, or cleaning of the kernels, to the next; also the fewest of a level
 OVERSHOOT = 3.0  # of the w step, with several frames; it about halves the iterations needed
 # Without a cost for each step in roll, noise is fitted as roll. Several frames pay mostly for steps off the path,
@@ -50,7 +49,7 @@ class Level(Problem):
             self._settle_image()
             for iteration in range(self.stage.iterations):
                 if (
-                    self._iterate(iteration, bool(self.longest) and not hold_shakes) < SETTLED
+                    self._iterate(iteration, bool(self.longest) and not hold_shakes) < self.stage.settled
                     and iteration + 1 >= CYCLE
                 ):
                     break

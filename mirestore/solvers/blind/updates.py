@@ -166,7 +166,7 @@ def update_weights(
     candidates: list[Support],
     posterior: np.ndarray,
     correlations: tuple[np.ndarray, np.ndarray],
-    prices: Sequence[np.ndarray] | None = None,
+    prices: Sequence[np.ndarray | float] | None = None,
     fitted: np.ndarray | float = 1.0,
     overshoot: float = 1.0,
 ) -> float:

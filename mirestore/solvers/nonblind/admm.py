@@ -116,7 +116,9 @@ class Solver:
         dual *= self._last_penalty / (penalty * self.kept)
         self._last_penalty = penalty * self.kept
 
-        on_light = _on_light(penalty * FIRST_PENALTY**early, smooth(self.scene, 0.6), self._usual_stretch, self.stabiliser.toe)
+        on_light = _on_light(
+            penalty * FIRST_PENALTY**early, smooth(self.scene, 0.6), self._usual_stretch, self.stabiliser.toe
+        )
         curvature_weight = CURVATURE_WEIGHT * model.scale**3 * FIRST_CURVATURE**early
         self.linear.step_towards(np.subtract(self.scene, dual, out=self.scene), on_light, curvature_weight)
         dual += self.linear.scene
@@ -134,8 +136,8 @@ class Solver:
         self.linear.reweight(self.trust.weights(self.linear.weight), self._density * self.kept)
 
     def switch_to(self, data: DataTerm) -> None:
-        """Go on under a corrected model of the same frames and region."""
-        self.trust = Trust(data)
+        """Go on with a `DataTerm.moved`."""
+        self.trust.data = data
         self.linear.restart(data)
         self.update_trust()
 

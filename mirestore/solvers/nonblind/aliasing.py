@@ -34,8 +34,5 @@ def finest_detail(light: np.ndarray, cfa: np.ndarray | None) -> np.ndarray:
         for plane, out in zip(light, energy, strict=True):
             cv2.accumulateSquare(cv2.filter2D(plane, -1, np.expand_dims(taps, 1 - axis)), out)
     for out in energy:
-        cv2.GaussianBlur(out, (5, 5), DETAIL_BLUR, out)
+        cv2.GaussianBlur(out, (5, 5), 0.7, out)
     return energy
-
-
-DETAIL_BLUR = 0.7

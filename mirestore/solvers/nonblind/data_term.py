@@ -1,10 +1,13 @@
 """The data term of the non-blind step over one region: Σ_l ‖y_l − H_l x‖², each sample weighted by its precision."""
 
+from copy import copy
 from itertools import accumulate, pairwise
 
 import numpy as np
 
 from ..._runtime import memory
+from ..._runtime.compilation import compiled
+from ..._runtime.threads import parallel_map
 from ...burst import Burst
 from ...model.imaging import Imaging, View
 from ...model.parameters import Parameters
@@ -36,12 +39,17 @@ class DataTerm:
         self._bounds = [0, *accumulate(planes * view.inside.size for view in self.imaging.views)]
         self.light, self.precision, clipped = self.blank(), self.blank(), self.blank(bool)
         parts = map(self.by_frame, (self.light, self.precision, clipped))
-        for view, *arrays in zip(self.imaging.views, *parts, strict=True):
-            _read_samples(burst, model, view, *arrays)
+        parallel_map(lambda each: _read_samples(burst, model, *each), zip(self.imaging.views, *parts, strict=True))
         self.clipped = np.flatnonzero(clipped)
 
     def __len__(self) -> int:
         return len(self.imaging.views)
+
+    def moved(self, model: Parameters) -> "DataTerm":
+        """The same samples of the whole picture, under a model with slightly other motion or flow."""
+        other = copy(self)
+        other.model, other.imaging = model, self.imaging.moved(model)
+        return other
 
     def blank(self, dtype: type = np.float32) -> np.ndarray:
         """Room for a value of each sample."""
@@ -83,15 +91,29 @@ class DataTerm:
         return fft.kernel_spectra(lags * np.outer(taper, taper), shape).real.clip(0)
 
 
-def local_level(light: np.ndarray, colours: np.ndarray | None, sigma: float = LEVEL_BLUR) -> np.ndarray:
-    """The mean of the samples of its own colour around each of a frame's, and never below 0."""
-    if colours is None:
-        level = smooth(light, sigma)
+def local_level(light: np.ndarray, cfa: np.ndarray | None) -> np.ndarray:
+    """The mean of the samples around each of a frame's, or of those at its own site of a mosaic; never below 0."""
+    if cfa is None:
+        level = smooth(light, LEVEL_BLUR)
     else:
-        masks = (colours == np.arange(3)[:, None, None]).astype(np.float32)
-        level = smooth(masks * light, sigma) / smooth(masks, sigma).clip(1e-6)
-        level = np.take_along_axis(level, colours[None], axis=0)
-    return level.clip(0, out=level)
+        level, (down, across) = np.empty_like(light), cfa.shape
+        for row, column in np.ndindex(min(down, light.shape[1]), min(across, light.shape[2])):
+            site = np.s_[:, row::down, column::across]
+            level[site] = smooth(np.ascontiguousarray(light[site]), max(1, LEVEL_BLUR / down))
+    return np.maximum(level, 0, out=level)
+
+
+@compiled
+def _set_precision(
+    precision: np.ndarray, valid: np.ndarray, level: np.ndarray, detail: np.ndarray, law: tuple[np.float32, ...]
+) -> None:
+    """1 / variance, where the variance is the sensor's, and a share of the detail that exceeds it."""
+    shot, read, aliasing = law
+    for channel, row in np.ndindex(precision.shape[:2]):
+        out, usable, levels, details = precision[channel, row], valid[row], level[channel, row], detail[channel, row]
+        for i in range(len(out)):
+            variance = shot * levels[i] + read
+            out[i] = np.float32(usable[i]) / (variance + aliasing * max(details[i] - variance, np.float32(0)))
 
 
 def _read_samples(
@@ -102,11 +124,9 @@ def _read_samples(
     valid = view.inside & frame.unmasked(view.rows, view.columns) & ~model.covered(view.rows, view.columns)
     if (mask := burst.valid[view.frame]) is not None:
         valid &= mask[view.rows, view.columns]
-    variance = np.multiply(local_level(light, view.sensor.colours), frame.shot, out=precision)
-    variance += frame.read
-    if model.aliasing and may_alias(model, view.frame):
-        variance += model.aliasing * (finest_detail(light, model.cfa) - variance).clip(0)
-    np.divide(valid.astype(np.float32), variance, out=precision)
+    level, aliasing = local_level(light, model.cfa), model.aliasing and model.aliasing * may_alias(model, view.frame)
+    detail = finest_detail(light, model.cfa) if aliasing else level
+    _set_precision(precision, valid, level, detail, tuple(map(np.float32, (frame.shot, frame.read, aliasing))))
     # Light above white shows only in darker frames, or as streaks. Without those, freedom there would be spent on dots.
     darkest = frame.gain < 1.2 * model.gain[model.used].min()
     clipped &= valid & (not (darkest and model.shake_extents[view.frame] < 1))

@@ -5,10 +5,13 @@ the low frequencies of the residual count. Every frame sees those, so no frame c
 itself, as it can among the frequencies that enlarging adds; and aliasing, which is signal, is not held against it.
 """
 
+from functools import reduce
+
 import cv2
 import numpy as np
 
 from ..._runtime import memory
+from ..._runtime.compilation import compiled
 from ..._runtime.threads import parallel_map
 from ...model.imaging import View
 from ...motion.pair import GROSS_ERROR
@@ -29,11 +32,9 @@ class Trust:
         self.data, model, views = data, data.model, data.imaging.views
         self.maps = [_agreement(data, view) for view in views]
         self._ceilings = [RECOVERY * each[::2, ::2] for each in self.maps]
-        self._whitening = np.sqrt(data.precision)
-        self._shares = [
-            each.mean(axis=0) * view.sensor.gain**2
-            for each, view in zip(data.by_frame(data.precision), views, strict=True)
-        ]
+        self._clipped = data.by_frame(data.clipped_mask())
+        precisions = zip(data.by_frame(data.precision), views, strict=True)
+        self._shares = [sum(each[1:], each[0]) * (view.sensor.gain**2 / len(each)) for each, view in precisions]
         self._full = self._density(self._shares)
         extents = model.shake_extents
         usual = 1 / (1 + float(model.scale * np.median(extents[model.used]) / LONG_BLUR) ** 2)
@@ -62,17 +63,16 @@ class Trust:
         """λ ← the local misfit."""
         data, coherence = self.data, self.data.model.coherence
         limit = GROSS_ERROR * coherence**0.5
-        errors = np.multiply(residual, self._whitening, out=data.blank())
-        errors[data.clipped[residual[data.clipped] < 0]] = 0
 
-        def judged(error: np.ndarray, power: float, ceiling: np.ndarray) -> np.ndarray:
-            trust = np.minimum(trust_for(low_misfit(error.clip(-limit, limit)) / coherence) ** power, ceiling)
-            own = np.maximum(1, np.square(error / limit).mean(axis=0)) ** -power
-            return cv2.resize(trust, None, fx=2, fy=2)[: error.shape[1], : error.shape[2]] * own
+        def judged(index: int) -> np.ndarray:
+            errors, own = _bounded_errors(
+                *(each[index] for each in parts), np.float32(limit), np.float32(self._powers[index])
+            )
+            trust = np.minimum(trust_for(low_misfit(errors) / coherence) ** self._powers[index], self._ceilings[index])
+            return np.multiply(cv2.resize(trust, None, fx=2, fy=2)[: len(own), : own.shape[1]], own, out=own)
 
-        self.maps = parallel_map(
-            lambda parts: judged(*parts), zip(data.by_frame(errors), self._powers, self._ceilings, strict=True)
-        )
+        parts = data.by_frame(residual), data.by_frame(data.precision), self._clipped
+        self.maps = parallel_map(judged, range(len(data)))
 
     def _density(self, weights: list[np.ndarray]) -> np.ndarray:
         imaging = self.data.imaging
@@ -82,16 +82,42 @@ class Trust:
         return smooth(total[0, 0], imaging.model.scale)
 
 
+@compiled
+def _bounded_errors(
+    residual: np.ndarray, precision: np.ndarray, clipped: np.ndarray, limit: np.float32, power: np.float32
+) -> tuple[np.ndarray, np.ndarray]:
+    """A frame's errors in standard deviations, up to `limit`; and the trust that each pixel loses by exceeding it."""
+    errors, own, zero = np.empty_like(residual), np.zeros(residual.shape[1:], np.float32), np.float32(0)
+    for row in range(len(own)):
+        excess = own[row]
+        for channel in range(len(residual)):
+            out, misses, weights, full = (
+                errors[channel, row],
+                residual[channel, row],
+                precision[channel, row],
+                clipped[channel, row],
+            )
+            for i in range(len(out)):
+                error = (max(misses[i], zero) if full[i] else misses[i]) * np.sqrt(weights[i])
+                out[i] = min(max(error, -limit), limit)
+                excess[i] += error * error
+        gross = np.float32(len(residual)) * limit * limit
+        for i in range(len(excess)):
+            excess[i] = (gross / excess[i]) ** power if excess[i] > gross else 1
+    return errors, own
+
+
 def low_misfit(errors: np.ndarray) -> np.ndarray:
     """The local low-frequency energy of (planes, h, w) errors, at half the resolution: 1 for unit white noise."""
     halved_noise = (70 / 256) ** 2  # what `cv2.pyrDown` leaves of its variance
-    energy = np.mean([np.square(cv2.pyrDown(plane)) for plane in errors], axis=0) / halved_noise
-    return 1.2 * smooth(np.sqrt(energy), 0.8) ** 2  # averaging the roots keeps a misfit from spreading
+    energy = reduce(np.add, (np.square(cv2.pyrDown(plane)) for plane in errors))
+    # Averaging the roots keeps a misfit from spreading.
+    return 1.2 / (len(errors) * halved_noise) * smooth(np.sqrt(energy), 0.8) ** 2
 
 
 def trust_for(misfit: np.ndarray) -> np.ndarray:
     """The sensor's variance over a sample's, given the misfit in units of what noise would leave."""
-    return 1 / (1 + (misfit - CHANCE).clip(0))
+    return 1 / np.maximum(1, misfit + (1 - CHANCE))
 
 
 def _agreement(data: DataTerm, view: View) -> np.ndarray:
