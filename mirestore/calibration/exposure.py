@@ -7,9 +7,9 @@ import numpy as np
 
 from .._runtime.threads import parallel_map
 from ..model.forward import ForwardModel
-from ..model.frame import FrameModel
 from ..motion.luminance import Luminance, filled, reduce
 from ..motion.registration import FINEST_SIDE, resample
+from ..motion.start import exposure_partners
 from ..operators.warp import rescaling
 from . import rule
 
@@ -35,24 +35,24 @@ def with_exposures(luminance: Luminance, model: ForwardModel) -> ForwardModel:
             clipped.any(axis=0) | (False if valid is None else ~valid[lines, lines]), np.float32(np.inf), light
         )
 
-    first_grey, first_colours = grey(first), colours(first) if model.channels > 1 and model.cfa is None else None
+    partners, coloured = exposure_partners(luminance, model.used, first), model.channels > 1 and model.cfa is None
+    seen = {index: (grey(index), colours(index) if coloured else None) for index in set(partners.values())}
 
-    def exposed(index: int) -> FrameModel:
-        frame = model.frames[index]
-        (ours,), (theirs,), shares = _blocks(
-            grey(index), first_grey, frame.motion, rescaling(step * luminance.reduction)
-        )
-        gain, offset = _line(ours, theirs, shares, with_offset=model.response.black != 0 and model.encoding == "linear")
-        frame = replace(frame, gain=gain, offset=offset, balance=None)
-        if first_colours is None:
-            return frame
-        return replace(
-            frame,
-            balance=_balance(*_blocks(colours(index), first_colours, frame.motion, np.diag([stride, stride, 1]))[:2]),
-        )
+    def beside_partner(index: int) -> tuple[float, float, np.ndarray | None]:
+        their_grey, their_colours = seen[partners[index]]
+        motion = np.linalg.inv(model.frames[partners[index]].motion) @ model.frames[index].motion
+        (ours,), (theirs,), shares = _blocks(grey(index), their_grey, motion, rescaling(step * luminance.reduction))
+        line = _line(ours, theirs, shares, with_offset=model.response.black != 0 and model.encoding == "linear")
+        if their_colours is None:
+            return *line, None
+        return *line, _balance(*_blocks(colours(index), their_colours, motion, np.diag([stride, stride, 1]))[:2])
 
-    others = [index for index in model.used if index != first]
-    model = model.with_frames(dict(zip(others, parallel_map(exposed, others), strict=True)))
+    for index, (gain, offset, balance) in zip(partners, parallel_map(beside_partner, partners), strict=True):
+        partner = model.frames[partners[index]]
+        if partner.balance is not None:
+            balance = partner.balance * (1 if balance is None else balance)
+        exposure = {"gain": gain * partner.gain, "offset": offset + gain * partner.offset, "balance": balance}
+        model = model.with_frames({index: replace(model.frames[index], **exposure)})
     return replace(model, brightness=max(float(np.abs(filled(luminance.overviews[first])).mean()), 1e-4))
 
 

@@ -15,6 +15,7 @@ from .validation import Misses, Patch
 
 LEVEL_BINS = 5
 SURVEY_SIDE = 320
+TEXTURE_RATIO = 3.0  # of the energy at half the sampling limit to that near it, in the sharpest photographs
 LEAST_NOISE = 1e-3  # of the scene's brightness: the model itself is no more exact
 ORDINARY_ERROR = 0.028  # of the brightness, at that brightness: about two levels of 8-bit sRGB
 
@@ -144,8 +145,8 @@ def _with_law(
 ) -> FrameModel:
     """The frame with the line squares = shot · level + read that has the least relative error.
 
-    Of each range of levels, only the samples with the least `details` count. No other frame tells a single image's
-    texture from its noise, so there the squares are followed down to no detail at all.
+    Of each range of levels, only the samples with the least `details` count. No other frame tells a sharp single
+    image's texture from its noise, but texture has more of those coarser details, and white noise has not.
     """
     least, bins = (LEAST_NOISE * model.brightness) ** 2, np.array_split(np.argsort(levels), LEVEL_BINS)
     if details is not None:
@@ -154,12 +155,13 @@ def _with_law(
     if not bins:
         return replace(model.frames[index], shot=0.0, read=least, noise=least**0.5)
     levels = np.array([max(levels[each].mean(), 0) for each in bins])
-    variances = np.array([max(_trimmed_mean(squares[each]), least) for each in bins])
-    textures = np.array([details[each].mean() if details is not None and len(model.used) == 1 else 0 for each in bins])
-    unit = variances.mean()
-    terms = np.transpose([levels / model.brightness * unit, np.full_like(levels, unit), textures])
-    shot, read, slope = nnls(terms / variances[:, None], np.ones(len(bins)))[0]
-    unit /= 1 - min(slope, 0.5)  # the measure of detail holds the noise too
-    shot, read = shot * unit / model.brightness, max(read * unit, least, variances.min() / 10)
+    variances = np.array([_trimmed_mean(squares[each]) for each in bins])
+    if details is not None and len(model.used) == 1 and not model.reach:
+        texture = (np.array([details[each].mean() for each in bins]) - variances) / (TEXTURE_RATIO - 1)
+        variances = np.maximum(variances - texture.clip(0), variances / 16)
+    variances = variances.clip(least)
+    terms = np.transpose([levels / model.brightness, np.ones_like(levels)]) * variances.mean() / variances[:, None]
+    shot, read = nnls(terms, np.ones(len(bins)))[0] * variances.mean()
+    shot, read = shot / model.brightness, max(read, least, variances.min() / 10)
     noise = np.sqrt(np.median((shot * levels + read) * model.response.slope(levels) ** 2))
     return replace(model.frames[index], shot=shot, read=read, noise=noise)

@@ -1,4 +1,4 @@
-"""The camera's response. Blur is a sum, and exposure a factor, only in linear light: the right reading fits better.
+"""The camera's response. Blur is a sum only in linear light: the right reading fits better.
 
 A response is a mixture of a few rising curves. The frames are read through each, and what a quick estimate of the
 scene leaves unexplained is then linear in the mixture.
@@ -10,13 +10,14 @@ import numpy as np
 from scipy.optimize import minimize
 
 from ..model.forward import ForwardModel
-from ..model.response import Response, linear_to_srgb, srgb_to_linear
+from ..model.response import Response, srgb_to_linear
 from ..motion.luminance import Luminance
 from ..solvers.blind.alignment import BLOCK
 from ..solvers.blind.level import Level
 from ..solvers.blind.problem import Freedom, Stage
 from ..solvers.blind.pyramid import final_stage
 from . import rule
+from .bracket import with_curve
 
 VALUES = np.linspace(0, 1, 1025)
 # The light of each value under sRGB, under no encoding, which also gives a contrast curve its toe, and two shoulders.
@@ -30,18 +31,19 @@ LINEAR_MARGIN, CURVE_MARGIN = 0.4, 0.05
 def best_response(luminance: Luminance, model: ForwardModel) -> Response:
     """The model's response, or the other encoding or a tone curve if that earns its place.
 
-    Steady frames of one exposure reveal no curve. If they are enlarged, and too deep for sRGB to go without saying,
-    the blur within their pixels may still reveal the encoding.
+    Steady frames reveal no curve. If they are enlarged, and too deep for sRGB to go without saying, the blur within
+    their pixels may still reveal the encoding. A wide bracket's gains hold under its own curve alone.
     """
-    gains = model.gain[model.used]
-    revealed = np.median(model.shake_extents[model.used]) > 1 or gains.max() > 1.5 * gains.min()
-    if not revealed and (model.scale == 1 or luminance.burst[0].dtype == np.uint8):
+    revealed = np.median(model.shake_extents[model.used]) > 1
+    if model.is_bracket or (not revealed and (model.scale == 1 or luminance.burst[0].dtype == np.uint8)):
         return model.response
     pixel = (
         max(1.0, model.reach / model.scale / USEFUL_REACH) if model.reach > model.scale else final_stage(model).pixel
     )
     responses = [replace(model.response, encoding=name, curve=()) for name in ("srgb", "linear")]
-    responses += [_with_curve(model.response, 0.999 * curve + 0.001 * VALUES) for curve in CURVES[2:] if revealed]
+    responses += [
+        with_curve(model.response, VALUES, 0.999 * curve + 0.001 * VALUES) for curve in CURVES[2:] if revealed
+    ]
     levels = (
         Level(luminance.through(each), model, Stage(pixel, RESPONSE_BUDGET), Freedom(), luminance) for each in responses
     )
@@ -59,16 +61,10 @@ def best_response(luminance: Luminance, model: ForwardModel) -> Response:
         start, tolerances = np.sqrt([0.5, 0.2, 0.2, 0.1]), {"xatol": 0.02, "fatol": 1e-3}
         mixture = minimize(cost, start, method="Nelder-Mead", options=tolerances).x ** 2
         if all(rule.earns_its_place(plain, misfits(mixture)[held], CURVE_MARGIN) for plain in (srgb, linear)):
-            return _with_curve(model.response, mixture @ CURVES / mixture.sum())
+            return with_curve(model.response, VALUES, mixture @ CURVES / mixture.sum())
     if model.encoding == "linear":
         return responses[not rule.earns_its_place(linear, srgb)]
     return responses[rule.earns_its_place(srgb, linear, LINEAR_MARGIN)]
-
-
-def _with_curve(response: Response, light: np.ndarray) -> Response:
-    """The response under which `VALUES` stand for this light."""
-    curve = np.interp(np.linspace(0, 1, 65), linear_to_srgb(light), VALUES)
-    return replace(response, encoding="srgb", curve=(0.0, *curve[1:-1].tolist(), 1.0))
 
 
 class _Misfits:

@@ -14,7 +14,6 @@ from ..motion.fields import FLOW_BLOCK, coarse_map, flow_nodes
 from ..motion.luminance import Luminance
 from ..motion.pair import LOW_PASSED_NOISE, Pair
 from ..operators.filters import smooth
-from ..solvers.nonblind.trust import trust_for
 from .flow import refined_jointly
 from .noise import plausible, scaled
 from .overviews import overview_burst, rescaled_maps
@@ -75,4 +74,4 @@ def _beside_reference(
     # The cross-blur took some of the noise away.
     kernels = (np.pad(replace(model, scale=1).kernel(each), 4).astype(np.float32) for each in (index, model.reference))
     passed = np.mean([np.sum(smooth(kernel, 1) ** 2) for kernel in kernels]) / LOW_PASSED_NOISE
-    return replace(frame, agreement=CoarseMap(trust_for(mismatch / allowance), 1)), noise / passed
+    return replace(frame, agreement=CoarseMap(pair.agreement(mismatch / allowance), 1)), noise / passed

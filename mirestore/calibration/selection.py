@@ -42,7 +42,8 @@ def calibrated(
                 warnings.warn(message, RestorationWarning, stacklevel=4)
             model, patches = model.at_rest(), at_rest
 
-    model = with_residual_noise(model, patches, rough)
+    if several or model.reach:
+        model = with_residual_noise(model, patches, rough)
     if initial is not None and "noise" in fixed:
         pairs = zip(model.frames, initial.frames, strict=True)
         frames = tuple(replace(frame, shot=given.shot, read=given.read, noise=given.noise) for frame, given in pairs)
@@ -65,7 +66,7 @@ def _smoothing(model: ForwardModel, processing: float) -> float:
     weight = SMOOTHING * min(model.coherence, 3) ** 0.5
     if model.cfa is not None:  # two colours in three are missing
         return 2.2 * weight
-    if len(model.used) == 1:  # the kernel was fitted to this very noise
+    if len(model.used) == 1 and model.reach:  # the kernel was fitted to this very noise
         return 1.4 * weight
     # Where the scene moves, most of the false detail is motion's, which trust has dealt with.
     return weight * (min(1 + processing, 3 if model.has_moving_scene else 15) if model.scale > 1 else 1)

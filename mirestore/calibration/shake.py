@@ -13,6 +13,7 @@ from ..solvers.blind.problem import Freedom
 from . import rule
 
 SHAKEN = 0.7  # a power deficit of a half. Steady frames stay under 0.6, and a shake of two pixels gives over 0.9.
+SLIGHT_SHIFT = 2.0  # input pixels that a pose may reach if no frame is `SHAKEN`
 ZONES = 8  # fewer miss the path's bends, and more have too little texture each
 
 
@@ -26,8 +27,11 @@ def searched(
     still = np.array([model.frames[index].shake.still for index in model.used])
     if deficits.min() < SHAKEN / 7 and np.median(deficits) > SHAKEN and still[deficits.argmin()]:
         freedom = replace(freedom, anchor=model.used[int(deficits.argmin())])
-    coarse = freedom if np.any(still & (deficits > SHAKEN)) else replace(freedom, longest_shift=0)
-    return pyramid.search(luminance, model, coarse, advance), freedom
+    if np.any(still & (deficits > SHAKEN)):
+        return pyramid.search(luminance, model, freedom, advance), freedom
+    if still.all():  # only enlarging gains from so slight a shake
+        freedom = replace(freedom, longest_shift=min(freedom.longest_shift, SLIGHT_SHIFT) * (model.scale > 1))
+    return pyramid.search(luminance, model, replace(freedom, longest_shift=0), advance), freedom
 
 
 def with_readout(luminance: Luminance, model: ForwardModel, freedom: Freedom) -> tuple[ForwardModel, Freedom]:

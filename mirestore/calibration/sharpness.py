@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import ndimage
+from scipy.signal.windows import tukey
 
 from ..operators import Differences, fft
 
@@ -12,6 +13,7 @@ FEWEST_EDGES = 15
 STEP_VARIANCE = -0.15  # what is measured in photographs that are sharp to the pixel
 MOST_UNEVEN = 0.7  # a direction that seems softer than the whole by more than this may simply lack sharp edges
 SPECTRAL_SLOPE = 2.6  # the power of sharp photographs falls with about this power of frequency
+PHASE_DAMPING = 0.05  # frequencies that a kernel passes with less power than this are mostly noise
 LOW_BAND, HIGH_BAND = (0.3, 0.7), (1.1, 1.6)  # radians a pixel at scale 2, where a burst resolves both
 
 
@@ -72,6 +74,22 @@ def kernel_presence(picture: np.ndarray, kernel: np.ndarray) -> float:
         level * turns[1],
     ]
     return float(np.linalg.lstsq(np.transpose(terms), np.log(_power([picture])[band] + 1e-30))[0][0])
+
+
+def phase_gain(picture: np.ndarray, kernel: np.ndarray) -> float:
+    """How much sparser a picture's edges get when a kernel is undone whole than when only its strength is: a log.
+
+    The two have one spectrum. The phase of the true kernel gathers each edge, and any other scatters it.
+    """
+    picture = picture[:, : picture.shape[1] // 2 * 2]
+    window = np.outer(*(tukey(length, 0.3) for length in picture.shape))
+    spectra = fft.rfft2(window * Differences()(picture))
+    transfer = fft.kernel_spectra(kernel, picture.shape)
+    whole, strength = (
+        np.hypot(*fft.irfft2(spectra * each / (np.abs(transfer) ** 2 + PHASE_DAMPING))).sum()
+        for each in (transfer.conj(), np.abs(transfer))
+    )
+    return float(np.log(strength / whole))
 
 
 def _power(pictures: list[np.ndarray]) -> np.ndarray:

@@ -12,7 +12,7 @@ from ..motion.luminance import Luminance, filled
 from ..motion.texture import textured_squares
 from ..solvers.blind import pyramid
 from ..solvers.blind.problem import Freedom
-from .sharpness import edge_variances, kernel_presence
+from .sharpness import edge_variances, kernel_presence, phase_gain
 
 SHARP_VARIANCE = 0.33  # a frame with edges this narrow was not shaken across them
 VARIANCE_WEIGHTS = (1.3, 0.4)  # the second is for fine textures, in which the first lets the kernel run away
@@ -56,9 +56,10 @@ def _searched(luminance: Luminance, model: ForwardModel, freedom: Freedom, advan
         if found.shake_extents.max() < LEAST_EXTENT:
             return model
         pictures, centres = _squares(luminance, found)
-        kernels = (replace(found, scale=1).kernel(found.used[0], tuple(centre)) for centre in centres)
+        kernels = [replace(found, scale=1).kernel(found.used[0], tuple(centre)) for centre in centres]
+        presence, gain = (np.mean(list(map(judge, pictures, kernels))) for judge in (kernel_presence, phase_gain))
         # Much more than all of it is a kernel that ran away to explain the scene's own texture.
-        if abs(np.mean(list(map(kernel_presence, pictures, kernels))) - 1) < 0.5:
+        if abs(presence - 1) < 0.5 and gain > 0:
             return found
     return None
 

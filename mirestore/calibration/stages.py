@@ -18,6 +18,7 @@ from ..motion.start import first_model, realigned
 from ..solvers.blind import pyramid
 from ..solvers.blind.problem import Freedom
 from . import shake
+from .bracket import bracket_response
 from .defects import without_defects
 from .exposure import with_exposures
 from .focus import is_focus_bracket, with_sharpest_trusted
@@ -66,7 +67,7 @@ def fit_model(burst: Burst, request: Request, bar: Progress, share: float) -> Fo
     advance, freedom = bar.stage("finding the shake", 0.35 * share), request.freedom
     settled = request.fixed | ({"lens"} if request.lens is not None else set())
     if len(model.used) == 1:
-        model = single_image_shake(luminance, model, freedom, advance)
+        model = with_rough_noise(luminance.burst, single_image_shake(luminance, model, freedom, advance))
         return signed(calibrated(luminance, model, settled, request.initial), burst)
     deficits = power_deficits(luminance, model)
     if freedom.longest_shift and not model.reach:
@@ -100,6 +101,9 @@ def _start(burst: Burst, request: Request) -> tuple[Luminance, ForwardModel]:
     if (overlay := find_overlay(clean, model)) is not None:
         clean, model = Luminance(sound, model.response, overlay), replace(model, overlay=overlay)
         model = model if initial else realigned(clean, model, shifts_only)
+    if burst.encoding is None and "response" not in request.fixed:
+        model = replace(model, response=bracket_response(clean, model))
+        clean = clean if model.response == clean.response else clean.through(model.response)
     return _lit(clean, model if clean is luminance else with_exposures(clean, model))
 
 

@@ -15,6 +15,8 @@ from ..operators.warp import rescaling
 from .frame import CoarseMap, FrameModel, as_floats
 from .response import Response
 
+BRACKET_STOPS = 2  # frames that are further apart in exposure share too few tones to be set side by side
+
 
 class Iteration(NamedTuple):
     """One round of the blind solver's updates."""
@@ -128,6 +130,11 @@ class Parameters:
     def has_moving_scene(self) -> bool:
         """Whether at least half of the frames have flow."""
         return 2 * sum(self.frames[index].flow is not None for index in self.used) >= len(self.used)
+
+    @property
+    def is_bracket(self) -> bool:
+        """Whether the exposures differ by more than `BRACKET_STOPS`."""
+        return bool(np.ptp(np.log2(self.gain[self.used])) > BRACKET_STOPS)
 
     @property
     def corners(self) -> np.ndarray:

@@ -4,6 +4,8 @@ Blur only ever takes power away. A frame that no other exceeds, in any direction
 they lack. It tells the blind solver what the scene is, however many others are blurred alike.
 """
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 
@@ -13,6 +15,7 @@ from ..operators import fft
 from ..operators.filters import smooth
 from ..operators.warp import project_grid, rescaling
 from .luminance import Luminance
+from .start import exposure_partners
 from .texture import textured_squares
 
 SQUARE_SIDE, SQUARES = 64, 16
@@ -22,6 +25,22 @@ SECTORS = 6
 
 def power_deficits(luminance: Luminance, model: Parameters) -> np.ndarray:
     """For each used frame, the log of the most by which another has more power in some band of frequencies."""
+    if not model.is_bracket:
+        return _deficits(luminance, model, alike_in_contrast=False)
+    # Only neighbours share tones. What the darker one lacks was lost in its shadows, and not in its shorter exposure.
+    assert model.reference is not None
+    deficits = dict.fromkeys(model.used, 0.0)
+    for pair in exposure_partners(luminance, model.used, model.reference).items():
+        brighter = max(pair, key=model.gain.__getitem__)
+        frames = tuple(replace(frame, used=index in pair) for index, frame in enumerate(model.frames))
+        found = _deficits(luminance, replace(model, frames=frames, reference=brighter), alike_in_contrast=True)
+        for index, deficit in zip(sorted(pair), np.nan_to_num(found, posinf=0), strict=True):
+            deficits[index] = max(deficits[index], deficit * (model.gain[index] > model.gain[brighter] / 2))
+    return np.array(list(deficits.values()))
+
+
+def _deficits(luminance: Luminance, model: Parameters, alike_in_contrast: bool) -> np.ndarray:
+    """Infinite if the frames share nothing. A tone curve that is a little off changes the contrast in all bands."""
     side = min(SQUARE_SIDE, fft.fast_length(min(model.size) // 2))
     corners = textured_squares(luminance, model, side, SQUARES, central=True)
     squares = np.array(
@@ -49,6 +68,8 @@ def power_deficits(luminance: Luminance, model: Parameters) -> np.ndarray:
     logs = np.log((powers - noise).clip(0) + 3 * noise.max(axis=0) + 1e-30)
     # The median over the squares passes over those in which the scene changed.
     levels = np.median(logs - logs.mean(axis=1, keepdims=True), axis=2)
+    if alike_in_contrast:
+        levels -= levels[:SECTORS].mean(axis=0)
     return (levels.max(axis=1, keepdims=True) - levels).max(axis=0)
 
 

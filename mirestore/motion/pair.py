@@ -18,9 +18,8 @@ from .luminance import OVERVIEW_PIXELS, filled
 LOW_PASSED_NOISE = 1 / (4 * np.pi)  # what a Gaussian of one pixel leaves; aliasing falls under it too
 PAIR_WINDOW = 1.6  # over which mismatch is averaged
 SLIP = 0.15  # the misalignment that is left to the joint estimate; half as much again for each pixel of shake
-GROSS_ERROR = (
-    5.0  # standard deviations; a larger difference counts against its own pixel alone, which keeps masks tight
-)
+GROSS_ERROR = 5.0  # standard deviations; more counts against its own pixel alone, which keeps masks tight
+CHANCE = 1.5  # the misfit, in noise variances, up to which a sample has full trust
 
 
 class Pair:
@@ -51,6 +50,7 @@ class Pair:
 
         level = smooth(self.theirs, 3).clip(0) + 0.05 * model.brightness
         self.variance = first.variance(level) + frame.variance(level)
+        self._lead = np.maximum(1, first.variance(level) / frame.variance(level) / 2)
         self._unit = smooth(self.known, PAIR_WINDOW).clip(0.3) * self.variance * LOW_PASSED_NOISE
         slip = SLIP * (1 + float(model.shake_extents[[index, model.reference]].mean()) / 2)
         self._deviation = np.sqrt(self.variance + slip**2 * _steepness(self.ours, 1))
@@ -75,6 +75,14 @@ class Pair:
     def allowance(self, noise: float) -> np.ndarray:
         """The mismatch to expect of a frame that agrees."""
         return noise + self._slipped
+
+    def agreement(self, misfit: np.ndarray) -> np.ndarray:
+        """The frame's trust, given its mismatch over its allowance.
+
+        A frame that is far cleaner than the reference, as in a bracket, would outweigh it. What it misses counts so
+        much more, and where nothing is known it has no lead.
+        """
+        return 1 / (1 + (misfit - CHANCE).clip(0) * self._lead + (1 - self.known) * (self._lead**2 - 1))
 
     def follow(self, mismatch: np.ndarray, allowance: np.ndarray) -> np.ndarray:
         """Find dense flow from our pixels to theirs, and move theirs by it around wherever it halves the mismatch."""

@@ -11,6 +11,7 @@ from .._runtime.threads import parallel_map
 from ..errors import InputError, RestorationWarning
 from ..model.forward import ForwardModel
 from ..model.frame import FrameModel
+from ..model.parameters import BRACKET_STOPS
 from ..operators import Camera
 from ..operators.warp import project, rescaling
 from .luminance import Luminance, filled
@@ -54,7 +55,7 @@ def first_model(
             max(clarity[index], clarity[other]) < FEATURELESS
         ):  # flat, or all fine grain, which is not noise if it matches
             return found if found.likeness > FEATURELESS else Registration(np.eye(3), 1.0)
-        return found if found.likeness >= RELATED * max(possible, FEATURELESS / 2) else None
+        return found if found.likeness >= RELATED * max(possible, FEATURELESS) else None
 
     for chosen in [reference] if reference is not None else sorted(usable, key=lambda i: -_sharpness(luminance, i)):
         found = dict(zip(usable, parallel_map(partial(related, other=chosen), usable), strict=True))
@@ -64,6 +65,9 @@ def first_model(
             break
     else:
         raise InputError(f"{burst.names[chosen]} is the reference, but shows another scene than the other frames")
+    for index, partner in exposure_partners(luminance, usable, chosen).items():
+        if partner != chosen and (before := found[partner]) and (step := related(index, partner)):
+            found[index] = Registration(before.motion @ step.motion, step.likeness)
     for index in range(len(burst)):
         if found.get(index) is None:
             cause = f"it does not show the scene of {burst.names[chosen]}" if index in usable else "it is all masked"
@@ -75,6 +79,22 @@ def first_model(
     )
     model = ForwardModel(burst.size, burst.channels, frames, _camera(luminance, chosen), scale, chosen)
     return _restricted(replace(model, response=luminance.response, cfa=burst.cfa), shifts_only)
+
+
+def exposure_partners(luminance: Luminance, frames: list[int], reference: int) -> dict[int, int]:
+    """For each other frame, the one to compare it with, which comes before it or is the reference.
+
+    The ends of a bracket share no tones, so they are reached through the frames between.
+    """
+    lights = {index: np.nanmean(np.sqrt(np.abs(luminance.overviews[index][::8, ::8]))) ** 2 for index in frames}
+    stops = {
+        index: np.nan_to_num(np.log2((light + 1e-9) / (lights[reference] + 1e-9))) for index, light in lights.items()
+    }
+    partners: dict[int, int] = {}
+    for index in sorted(set(frames) - {reference}, key=lambda index: abs(stops[index])):
+        nearest = min((abs(stops[other] - stops[index]), other) for other in (reference, *partners))[1]
+        partners[index] = nearest if abs(stops[index]) > BRACKET_STOPS else reference
+    return partners
 
 
 def realigned(luminance: Luminance, model: ForwardModel, shifts_only: bool) -> ForwardModel:

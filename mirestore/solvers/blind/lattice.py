@@ -14,6 +14,7 @@ SPECK = 0.03  # so is a detached piece of the path with less of the exposure tha
 STRAY = 4.0  # and a pose further than this many standard deviations from the mean
 SHORT_PATH = 6.0  # nodes of standard deviation; the fast stretches of a longer path are faint by nature
 PATH_BLUR = 1.0  # nodes over which the path's roll is averaged
+MOST_POSES = 2000  # a path of 100 pixels has no more. It bounds the time and memory of the w step, whatever is shown.
 _BITS = 20
 _NEIGHBOURS = np.array(list(product((-1, 0, 1), repeat=3)))
 _CORNERS = np.array(list(product((0, 1), repeat=3)))
@@ -54,7 +55,9 @@ class Support:
         return Support(self.nodes[chosen], self.weights[chosen] / self.weights[chosen].sum(), self.spacing)
 
     def keeping_positive(self) -> "Support":
-        return self.keeping(self.weights > 1e-7)
+        """Without empty nodes, and without the lightest if there are too many."""
+        least = np.sort(self.weights)[-MOST_POSES - 1] if len(self.weights) > MOST_POSES else 0
+        return self.keeping(self.weights > max(least, 1e-7))
 
     def grown(self, jacobians: np.ndarray, reach: float, roll: bool) -> "Support":
         """With every neighbouring node added at weight 0, but for those that shift a point by over `reach`."""

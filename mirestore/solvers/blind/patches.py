@@ -95,7 +95,7 @@ class Patches:
         zones: np.ndarray,
     ) -> None:
         self.zoom = max(1, round(1 / pixel))
-        self.frames = model.used
+        self.frames, self._bracket = model.used, model.is_bracket
         optics, offset = _optics(luminance, model, pixel)
         self.length, self.radius, side = _dimensions(model, pixel, self.zoom, len(optics) // 2, zones)
         self.step = luminance.achievable_step(pixel * self.zoom, self.length)
@@ -179,7 +179,7 @@ class Patches:
         if frame.agreement is not None:
             known &= np.array([frame.agreement.on_grid(grid, values.shape[1:]) for grid in grids]) > TRUSTED
         unclipped = known & (clipped < CLIPPED_SHARE)
-        known = unclipped if unclipped.sum() > LEAST_UNCLIPPED * known.sum() else known
+        known = unclipped if unclipped.sum() > LEAST_UNCLIPPED * known.sum() or self._bracket else known
         known[known.sum(axis=(1, 2)) < LEAST_COVERAGE * min(self.length, min(luminance.size) / self.step) ** 2] = False
         counts = (known[:, 1:] & known[:, :-1]).sum(axis=(1, 2)) + (known[..., 1:] & known[..., :-1]).sum(axis=(1, 2))
         gain = frame.gain * (

@@ -16,7 +16,7 @@ from ..._runtime.threads import parallel_map
 from ...operators import Differences, fft
 from ._gradients import difference_energy, posterior_sums, settled_variances, shrink_differences
 from ._simplex import minimise_on_simplex, pose_gram
-from .lattice import Support
+from .lattice import MOST_POSES, Support
 from .patches import Observation, Patches
 
 ADMM_ROUNDS = 5
@@ -186,7 +186,9 @@ def update_weights(
         slope = patches.basis(start.poses, zone).adjoint(by_kernel).astype(float) + price
         slope -= slope @ start.weights
         urgency = np.where(start.weights > 0, -np.inf, slope)
-        chosen = np.sort(np.argsort(urgency, kind="stable")[: np.count_nonzero(start.weights) + NEW_POSES])
+        chosen = np.sort(
+            np.argsort(urgency, kind="stable")[: min(np.count_nonzero(start.weights) + NEW_POSES, MOST_POSES)]
+        )
         start, slope, near = start.keeping(chosen), slope[chosen], patches.shares[:, zone] > 0
         gram = pose_gram(
             start.nodes, patches.jacobians[near] * start.spacing, hessians[near] * per_patch(patches.shares[near, zone])

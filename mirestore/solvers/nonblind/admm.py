@@ -32,7 +32,7 @@ MOST_PENALTY = 2.0  # and grows to about this
 CURVATURE_WEIGHT = 1e-3  # μ relative to ρ at scale 1; it grows with the cube of the scale
 # The prior is not convex. μ starts this many times too strong, so that noise is never taken for detail; and ρ too weak,
 # so that detail is not held back while the start is still blurred. Both reach their own values in so many rounds.
-FIRST_CURVATURE, FIRST_PENALTY, RELAXING_ROUNDS = 900.0, 0.1, 7
+FIRST_CURVATURE, FIRST_PENALTY, RELAXING_ROUNDS = 900.0, 0.06, 7
 # The rounds end when two of them move the scene by less than this share of its uncertainty, times their number. Each
 # shrinks other blocks, so the scene never stands quite still.
 CONVERGED = 0.01
@@ -116,8 +116,9 @@ class Solver:
         dual *= self._last_penalty / (penalty * self.kept)
         self._last_penalty = penalty * self.kept
 
+        first_penalty = FIRST_PENALTY ** (1 - 1 / len(model.used))  # one frame's kernel has zeros, which would ring
         on_light = _on_light(
-            penalty * FIRST_PENALTY**early, smooth(self.scene, 0.6), self._usual_stretch, self.stabiliser.toe
+            penalty * first_penalty**early, smooth(self.scene, 0.6), self._usual_stretch, self.stabiliser.toe
         )
         curvature_weight = CURVATURE_WEIGHT * model.scale**3 * FIRST_CURVATURE**early
         self.linear.step_towards(np.subtract(self.scene, dual, out=self.scene), on_light, curvature_weight)

@@ -10,9 +10,9 @@ from ..._runtime.compilation import compiled
 from ..._runtime.threads import parallel_map
 from ...burst import Burst
 from ...model.imaging import Imaging, View
-from ...model.parameters import Parameters
+from ...model.parameters import BRACKET_STOPS, Parameters
 from ...operators import fft
-from ...operators.filters import smooth
+from ...operators.filters import dilated, smooth
 from .aliasing import finest_detail, may_alias
 
 LEVEL_BLUR = 3.0  # pixels over which light is averaged to set shot noise; rougher weights slow the solver
@@ -130,5 +130,7 @@ def _read_samples(
     # Light above white shows only in darker frames, or as streaks. Without those, freedom there would be spent on dots.
     darkest = frame.gain < 1.2 * model.gain[model.used].min()
     clipped &= valid & (not (darkest and model.shake_extents[view.frame] < 1))
+    if frame.gain > 2**BRACKET_STOPS:  # such a frame would hold x at its own clipping level, by its great weight
+        precision *= ~dilated(clipped.any(axis=0), 1)
     if frame.offset:
         light -= frame.offset

@@ -14,12 +14,11 @@ from ..._runtime import memory
 from ..._runtime.compilation import compiled
 from ..._runtime.threads import parallel_map
 from ...model.imaging import View
-from ...motion.pair import GROSS_ERROR
+from ...motion.pair import CHANCE, GROSS_ERROR
 from ...operators import Warp
 from ...operators.filters import smooth
 from .data_term import DataTerm
 
-CHANCE = 1.5  # the misfit, in noise variances, up to which a sample has full trust
 RECOVERY = 8.0  # trust may rise to this many times the model's `agreement`: a majority must not erase what it lacks
 BLUR_DOUBT = 3.0  # input pixels of shake, from which the reference's misfit is as much its own as any frame's
 LONG_BLUR = 10.0  # output pixels of shake, from which a residual says less of a sample than of the rest of its kernel
