@@ -11,12 +11,15 @@ from scipy.signal import convolve2d
 from ..model.forward import ForwardModel
 from .sharpness import edge_variances, spectral_variances
 
-SOFTNESS = 0.23  # variance in output pixels that is left to the scene and the prior
+SOFTNESS = -0.12  # what the spectrum of a usual photograph shows with no lens, as a variance in output pixels
+FLOW_SOFTNESS = 0.35  # what the errors of flow add to that
 MOSAIC_SOFTNESS = 0.12  # the same for mosaics, in input pixels, since demosaicking leaves the most
 UNDERSTATEMENT = 1.6  # how much wider than its sharpest edges a blur may be: the prior steepens them
 SLIGHT_SHAKE = 0.5  # input pixels
 FEWEST_VIEWS = 3
-WIDEST_MEAN = 0.24  # variance in input pixels. Makers match lenses to pixels, so more softness is likelier the scene's.
+# Makers match lenses to pixels. Softness beyond this variance in input pixels is likelier the scene's, behind a lens of
+# the usual one in output pixels.
+WIDEST_MEAN, USUAL_VARIANCE = 0.24, 0.5
 NARROWEST_IN_MOSAICS = 0.02  # times the scale, in input pixels; a smaller variance may be demosaicking's own
 NARROWEST_VARIANCE = 0.15  # in output pixels; sharp scenes differ among themselves by as much
 
@@ -36,11 +39,14 @@ def estimate_lens(scenes: list[np.ndarray], model: ForwardModel, belief: float) 
     # With hardly any shift between frames, the softness is that of interpolation.
     views = len(np.unique(model.motion[model.used, :2, 2].round(1), axis=0))
     if views >= FEWEST_VIEWS and (edges := edge_variances(pictures, scale)) is not None:
-        softness = SOFTNESS if model.cfa is None else MOSAIC_SOFTNESS * scale**2
+        softness = (
+            SOFTNESS + FLOW_SOFTNESS * model.has_moving_scene if model.cfa is None else MOSAIC_SOFTNESS * scale**2
+        )
         variances = spectral_variances(pictures, scale) - softness
         # A smooth texture has a steep spectrum of its own, but then its edges are sharp.
         variances *= np.clip(UNDERSTATEMENT * edges.mean() / max(variances.mean(), 1e-9), 0, 1)
-        variances *= belief * min(1, WIDEST_MEAN * scale**2 / max(variances.mean(), 1e-9))
+        likely = 1 / (1 + (max(variances.mean(), 0) / scale**2 / WIDEST_MEAN) ** 16)
+        variances = belief * (likely * variances + (1 - likely) * USUAL_VARIANCE)
         down, falling, across, rising = variances
         mean, stretch, shear = (down + falling + across + rising) / 4, (down - across) / 2, (falling - rising) / 2
         covariance = np.array([[mean + stretch, shear], [shear, mean - stretch]])

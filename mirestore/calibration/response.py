@@ -64,7 +64,8 @@ def best_response(luminance: Luminance, model: ForwardModel) -> Response:
             return with_curve(model.response, VALUES, mixture @ CURVES / mixture.sum())
     if model.encoding == "linear":
         return responses[not rule.earns_its_place(linear, srgb)]
-    return responses[rule.earns_its_place(srgb, linear, LINEAR_MARGIN)]
+    # Eight bits of linear light are rare, as they band.
+    return responses[rule.earns_its_place(srgb, linear, LINEAR_MARGIN * (1 + (luminance.burst[0].dtype == np.uint8)))]
 
 
 class _Misfits:

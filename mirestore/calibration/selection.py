@@ -1,11 +1,9 @@
 """The last of the fit, on validation patches: the shakes are judged; noise, smoothing and the lens are set."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
 
-from ..errors import RestorationWarning
 from ..model.forward import ForwardModel
 from ..motion.luminance import Luminance
 from . import rule
@@ -14,16 +12,21 @@ from .noise import scaled, with_residual_noise
 from .validation import false_detail, held_out_misfits, validation_patches, validation_regions
 
 SMOOTHING = 0.75  # the prior's weight for white noise in several frames
+SINGLE_SMOOTHING = 2.5  # times that; its kernel was fitted to this very noise
 # Cameras that demosaick, sharpen and compress draw detail that no other frame bears out. From this much of it, the
 # prior's weight doubles with each further part, and no lens is undone.
 FALSE_DETAIL = 0.005
+MOST_FROM_MOTION = 3  # such parts, in a moving scene; trust deals with the rest
 CAMERA_NOISE = 0.006  # of the range. Such cameras leave at least this much noise; without it, the misfit is motion's.
 
 
 def calibrated(
     luminance: Luminance, model: ForwardModel, fixed: frozenset[str], initial: ForwardModel | None
-) -> ForwardModel:
-    """The finished model. What is `fixed` stays as it is, and fixed noise is that of the `initial` model."""
+) -> tuple[ForwardModel, float]:
+    """The finished model, and the `rule.gain` of its shakes, which are dropped if that is too little.
+
+    What is `fixed` stays as it is, and fixed noise is that of the `initial` model.
+    """
     burst, regions, rough = luminance.burst, validation_regions(luminance, model), model
     several = len(model.used) > 1
     # Noise that the pairs showed beyond the rough estimate may be white or not. Less than that estimate has to be.
@@ -31,15 +34,10 @@ def calibrated(
     model = replace(
         model, frames=tuple(scaled(frame, white) for frame in model.frames), smoothing=SMOOTHING, aliasing=1.0
     )
-    patches = validation_patches(burst, model, regions)
+    patches, worth = validation_patches(burst, model, regions), np.inf
     if model.reach and several and "blur" not in fixed:
         at_rest = validation_patches(burst, model.at_rest(), regions)
-        if not rule.earns_its_place(held_out_misfits(at_rest), held_out_misfits(patches)):
-            if np.median(model.shake_extents[model.used]) > 1.5:  # dropping a slighter one is no news
-                message = (
-                    "the estimated shake does not predict held-out samples, so the frames are merged without deblurring"
-                )
-                warnings.warn(message, RestorationWarning, stacklevel=4)
+        if (worth := rule.gain(held_out_misfits(at_rest), held_out_misfits(patches))) <= rule.LEAST_GAIN:
             model, patches = model.at_rest(), at_rest
 
     if several or model.reach:
@@ -54,11 +52,14 @@ def calibrated(
     # Behind a shake, little fine detail is left to measure aliasing on, and the kernels' own errors act like it.
     aliasing = min(max(4 * false, 0.6 * (several and model.reach > 0)), 1.0) if model.scale == 1 else 0.0
     model = replace(model, aliasing=aliasing, smoothing=_smoothing(model, processing))
-    if "lens" in fixed:
-        return model
-    return replace(
-        model, lens=estimate_lens([each.scene for each in patches], model, belief=1 / (1 + (processing / 8) ** 4))
-    )
+    if model.has_moving_scene and model.scale > 1 and model.reference in model.used and "noise" not in fixed:
+        # The false detail is then mostly motion's, and the reference has none of that.
+        own = scaled(model.frames[model.reference], 1 / min(1 + processing, MOST_FROM_MOTION))
+        model = model.with_frames({model.reference: own})
+    if "lens" not in fixed:
+        belief = 1 / (1 + (processing / 8) ** 4)
+        model = replace(model, lens=estimate_lens([each.scene for each in patches], model, belief))
+    return model, worth
 
 
 def _smoothing(model: ForwardModel, processing: float) -> float:
@@ -66,7 +67,6 @@ def _smoothing(model: ForwardModel, processing: float) -> float:
     weight = SMOOTHING * min(model.coherence, 3) ** 0.5
     if model.cfa is not None:  # two colours in three are missing
         return 2.2 * weight
-    if len(model.used) == 1 and model.reach:  # the kernel was fitted to this very noise
-        return 1.4 * weight
-    # Where the scene moves, most of the false detail is motion's, which trust has dealt with.
-    return weight * (min(1 + processing, 3 if model.has_moving_scene else 15) if model.scale > 1 else 1)
+    if model.reach and model.scale == 1:  # the kernels' own errors are such noise, most of all in a single image
+        return weight * (SINGLE_SMOOTHING if len(model.used) == 1 else min(model.coherence, 3) ** 0.5)
+    return weight * (min(1 + processing, MOST_FROM_MOTION if model.has_moving_scene else 15) if model.scale > 1 else 1)

@@ -24,7 +24,7 @@ def searched(
 
     A shake that no `power_deficits` show is too short for the coarse levels, though the refinement may yet find it.
     """
-    still = np.array([model.frames[index].shake.still for index in model.used])
+    still, deficits = np.array([model.frames[index].shake.still for index in model.used]), deficits.max(axis=0)
     if deficits.min() < SHAKEN / 7 and np.median(deficits) > SHAKEN and still[deficits.argmin()]:
         freedom = replace(freedom, anchor=model.used[int(deficits.argmin())])
     if np.any(still & (deficits > SHAKEN)):

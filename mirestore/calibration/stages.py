@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,6 +31,9 @@ from .scene_motion import with_scene_motion
 from .selection import calibrated
 from .single_image import common_shake, single_image_shake
 
+NOTABLE_EXTENT = 1.5  # input pixels; a slighter shake hardly shows
+DOUBTFUL_GAIN = 0.22  # notable shakes that were well fitted gain 0.8 to 2.6, or 0.3 in heavy noise
+
 
 @dataclass(frozen=True)
 class Request:
@@ -42,13 +46,14 @@ class Request:
     motion: str | None = None
     initial: ForwardModel | None = None
     fixed: frozenset[str] = frozenset()
+    anchor: int | None = None  # as for `Freedom`; no option sets it
 
     @property
     def freedom(self) -> Freedom:
         longest = 0 if "blur" in self.fixed else self.max_blur / 2
-        return Freedom(
-            longest, None if "motion" in self.fixed else "translation" if self.motion == "translation" else "homography"
-        )
+        if "motion" in self.fixed:
+            return Freedom(longest, None, self.anchor)
+        return Freedom(longest, "translation" if self.motion == "translation" else "homography", self.anchor)
 
     @property
     def flow(self) -> str | None:
@@ -64,11 +69,11 @@ def fit_model(burst: Burst, request: Request, bar: Progress, share: float) -> Fo
     luminance, model = _start(burst, request)
     advance(1)
 
-    advance, freedom = bar.stage("finding the shake", 0.35 * share), request.freedom
-    settled = request.fixed | ({"lens"} if request.lens is not None else set())
+    freedom, settled = request.freedom, request.fixed | ({"lens"} if request.lens is not None else set())
     if len(model.used) == 1:
+        advance = bar.stage("finding the shake", 0.9 * share)
         model = with_rough_noise(luminance.burst, single_image_shake(luminance, model, freedom, advance))
-        return signed(calibrated(luminance, model, settled, request.initial), burst)
+        return signed(calibrated(luminance, model, settled, request.initial)[0], burst)
     deficits = power_deficits(luminance, model)
     if freedom.longest_shift and not model.reach:
         if deficits.max() > shake.SHAKEN:
@@ -76,14 +81,35 @@ def fit_model(burst: Burst, request: Request, bar: Progress, share: float) -> Fo
                 return signed(with_sharpest_trusted(luminance, model), burst)
         elif panned := common_shake(luminance, model, freedom):
             model, settled = panned, settled | {"blur"}  # held-out samples cannot judge a blur that all frames share
-    model, freedom = shake.searched(luminance, model, freedom, deficits, advance)
+    fitted = _merged(luminance, model, replace(request, fixed=settled), deficits, bar, share)
+    if fitted.worth < DOUBTFUL_GAIN and fitted.extent > NOTABLE_EXTENT and not model.reach:
+        # Frames that are blurred alike agree on a blurred scene. The sharpest frame then has to say what it is.
+        anchored = replace(request, fixed=settled, anchor=model.used[int(deficits.mean(axis=0).argmin())])
+        fitted = _merged(luminance, model, anchored, deficits, bar, 0)
+    if fitted.extent > NOTABLE_EXTENT and not fitted.model.reach:
+        message = "the estimated shake does not predict held-out samples, so the frames are merged without deblurring"
+        warnings.warn(message, RestorationWarning, stacklevel=3)
+    _warn_if_unmerged(fitted.model)
+    return signed(fitted.model, burst)
 
+
+class _Fitted(NamedTuple):
+    model: ForwardModel
+    worth: float  # the `rule.gain` of the shakes
+    extent: float  # their median before they were judged
+
+
+def _merged(
+    luminance: Luminance, model: ForwardModel, request: Request, deficits: np.ndarray, bar: Progress, share: float
+) -> _Fitted:
+    """The stages that take several frames."""
+    advance = bar.stage("finding the shake", 0.35 * share)
+    model, freedom = shake.searched(luminance, model, request.freedom, deficits, advance)
     advance = bar.stage("refining", 0.55 * share)
     luminance, model = _refined(luminance, model, freedom, request, advance)
-    model = calibrated(luminance, model, settled, request.initial)
+    finished, worth = calibrated(luminance, model, request.fixed, request.initial)
     advance(0.2)
-    _warn_if_unmerged(model)
-    return signed(model, burst)
+    return _Fitted(finished, worth, float(np.median(model.shake_extents[model.used])))
 
 
 def _start(burst: Burst, request: Request) -> tuple[Luminance, ForwardModel]:

@@ -24,7 +24,7 @@ SECTORS = 6
 
 
 def power_deficits(luminance: Luminance, model: Parameters) -> np.ndarray:
-    """For each used frame, the log of the most by which another has more power in some band of frequencies."""
+    """For some bands of frequencies and each used frame, the log of the most by which another has more power."""
     if not model.is_bracket:
         return _deficits(luminance, model, alike_in_contrast=False)
     # Only neighbours share tones. What the darker one lacks was lost in its shadows, and not in its shorter exposure.
@@ -34,9 +34,9 @@ def power_deficits(luminance: Luminance, model: Parameters) -> np.ndarray:
         brighter = max(pair, key=model.gain.__getitem__)
         frames = tuple(replace(frame, used=index in pair) for index, frame in enumerate(model.frames))
         found = _deficits(luminance, replace(model, frames=frames, reference=brighter), alike_in_contrast=True)
-        for index, deficit in zip(sorted(pair), np.nan_to_num(found, posinf=0), strict=True):
+        for index, deficit in zip(sorted(pair), np.nan_to_num(found.max(axis=0), posinf=0), strict=True):
             deficits[index] = max(deficits[index], deficit * (model.gain[index] > model.gain[brighter] / 2))
-    return np.array(list(deficits.values()))
+    return np.array([list(deficits.values())])
 
 
 def _deficits(luminance: Luminance, model: Parameters, alike_in_contrast: bool) -> np.ndarray:
@@ -49,7 +49,7 @@ def _deficits(luminance: Luminance, model: Parameters, alike_in_contrast: bool) 
     known = np.isfinite(squares).all(axis=0)
     seen = known.mean(axis=(1, 2)) > 0.3
     if not seen.any():
-        return np.full(len(squares), np.inf)
+        return np.full((1, len(squares)), np.inf)
     squares, known, hann = np.nan_to_num(squares[:, seen]), known[seen], np.hanning(side + 2)[1:-1].astype(np.float32)
     windows = np.outer(hann, hann) * known * (2 * smooth(known.astype(np.float32), 3) - 1).clip(0) ** 2
     means = (squares * windows).sum(axis=(2, 3)) / (windows.sum(axis=(1, 2)) + 1e-9)
@@ -70,7 +70,7 @@ def _deficits(luminance: Luminance, model: Parameters, alike_in_contrast: bool) 
     levels = np.median(logs - logs.mean(axis=1, keepdims=True), axis=2)
     if alike_in_contrast:
         levels -= levels[:SECTORS].mean(axis=0)
-    return (levels.max(axis=1, keepdims=True) - levels).max(axis=0)
+    return levels.max(axis=1, keepdims=True) - levels
 
 
 def _aligned(luminance: Luminance, model: Parameters, index: int, corner: np.ndarray, side: int) -> np.ndarray:

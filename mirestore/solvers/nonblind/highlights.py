@@ -16,6 +16,7 @@ from .data_term import DataTerm
 
 SHORTEST_EXTENT = 1.2  # output pixels; shorter shakes leave no streaks
 LIKELY = 0.15  # share of a point's light that has to fall on clipped streaks, over all frames
+WIDE = 0.9
 ITERATIONS = 24  # with this momentum; twice as many gain nothing
 MOMENTUM = 0.8
 FIRST_LOOK, PROMISING = 7, 2.0  # a highlight is this many times the clipping level after so many steps; a glint is not
@@ -57,7 +58,11 @@ def _suspects(data: DataTerm) -> list[tuple[slice, slice]]:
     share = smooth(imaging.adjoint(marks).sum(axis=0, keepdims=True) / len(marks[0]), model.scale / 2)[0]
     suspect = share * model.scale**2 / len(marks) > LIKELY
     side = 2 * int(model.reach) + 5
-    return ndimage.find_objects(ndimage.label(cv2.dilate(suspect.astype(np.uint8), np.ones((side, side), np.uint8)))[0])
+    pieces = ndimage.label(cv2.dilate(suspect.astype(np.uint8), np.ones((side, side), np.uint8)))[0]
+    # A window or a white petal is no point. It is clipped in every frame over an area, and has no streaks of its own.
+    clipped = smooth(imaging.adjoint(list(map(np.float32, data.by_frame(data.clipped_mask())))).max(axis=0), 1)
+    wide = set(pieces[clipped * model.scale**2 > WIDE * model.gain[model.used].sum()].tolist())
+    return [box for label, box in enumerate(ndimage.find_objects(pieces), 1) if label not in wide]
 
 
 def _richardson_lucy(data: DataTerm, ceiling: float) -> np.ndarray:
