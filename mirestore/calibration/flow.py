@@ -1,6 +1,7 @@
 """Flow, refined against a quick restoration from all frames, which sees through the aliasing that misleads a pair."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 
 import cv2
@@ -19,18 +20,19 @@ TENSIONS = (30.0, 300.0)  # to choose from, in noise variances for a squared pix
 JUMP = 0.2  # pixels between two nodes, from which the flow may as well jump
 FIRST_ROUNDS, FLOW_STEPS = 3, 4  # of the restoration before any flow is fitted; and then of both in turn
 CLEAR_FLOW = 0.5  # pixels
+HINT = 0.07  # frames of a still scene gain up to 0.06 from flow, unless they alias
 
 
-def refined_jointly(burst: Burst, model: ForwardModel, flow: str | None) -> ForwardModel:
+def refined_jointly(burst: Burst, model: ForwardModel, flow: str) -> ForwardModel:
     """The model of a grey burst, with the agreement that the restoration finds.
 
-    `flow` is "flow" to give it to every frame, "chosen" to give it where it earns its place, or None to leave it be.
+    `flow` is "flow" to give it to every frame, or "chosen" to give it where it earns its place.
     """
     others = [index for index in model.used if index != model.reference]
     solver = Solver(DataTerm(burst, model))
     for _ in range(FIRST_ROUNDS):
         solver.advance()
-    for step in range(FLOW_STEPS if flow else 0):
+    for step in range(FLOW_STEPS):
         if step:
             solver.advance()
         misfits = _misfits(solver, others)
@@ -43,7 +45,7 @@ def refined_jointly(burst: Burst, model: ForwardModel, flow: str | None) -> Forw
         if not others:
             break
         solver.switch_to(solver.linear.data.moved(model))
-    if not (flow and others):
+    if not others:
         solver.update_trust()
     return _with_agreement(model, dict(zip(model.used, solver.trust.maps, strict=True)))
 
@@ -60,13 +62,23 @@ def _misfits(solver: Solver, frames: list[int]) -> list[Misfit]:
     return data.imaging.each(linear.scene, of, [model.used.index(index) for index in frames])
 
 
+def hints_at_flow(misfit: Misfit) -> bool:
+    """Whether a pair's misfit is worth the joint estimate. Aliasing passes for flow here, so it decides nothing."""
+    fitted = misfit.halves()
+    rigid, flowing = (
+        _held_out(misfit, fitted, each) for each in (misfit.field, misfit.best(TENSIONS[0], np.inf, fitted))
+    )
+    return rule.earns_its_place(rigid, flowing, HINT)
+
+
+def _held_out(misfit: Misfit, fitted: np.ndarray, field: np.ndarray) -> np.ndarray:
+    return misfit(field)[~fitted] + 0.2  # noise varies between blocks; a lucky one must not decide
+
+
 def _tension(misfit: Misfit, wanted: bool) -> float:
     """The tension of the flow that best predicts the blocks it was not fitted to; 0 if no flow earns its place."""
     fitted = misfit.halves()
-
-    def judged(field: np.ndarray) -> np.ndarray:
-        return misfit(field)[~fitted] + 0.2  # noise varies between blocks; a lucky one must not decide
-
+    judged = partial(_held_out, misfit, fitted)
     rigid, fields = judged(0 * misfit.field), {tension: misfit.best(tension / 2, JUMP, fitted) for tension in TENSIONS}
     tension = max(fields, key=lambda each: rule.gain(rigid, judged(fields[each])))
     flowing, moving = judged(fields[tension]), np.linalg.norm(fields[tension][~fitted], axis=1) > CLEAR_FLOW

@@ -11,6 +11,7 @@ from .lens import estimate_lens
 from .noise import scaled, with_residual_noise
 from .validation import false_detail, held_out_misfits, validation_patches, validation_regions
 
+SLIGHTEST_EXTENT = 0.25  # input pixels; the frames of a steady burst are fitted about so much
 SMOOTHING = 0.75  # the prior's weight for white noise in several frames
 SINGLE_SMOOTHING = 2.5  # times that; its kernel was fitted to this very noise
 # Cameras that demosaick, sharpen and compress draw detail that no other frame bears out. From this much of it, the
@@ -34,6 +35,8 @@ def calibrated(
     model = replace(
         model, frames=tuple(scaled(frame, white) for frame in model.frames), smoothing=SMOOTHING, aliasing=1.0
     )
+    if "blur" not in fixed and model.shake_extents.max() < SLIGHTEST_EXTENT:
+        model = model.at_rest()
     patches, worth = validation_patches(burst, model, regions), np.inf
     if model.reach and several and "blur" not in fixed:
         at_rest = validation_patches(burst, model.at_rest(), regions)
@@ -68,5 +71,7 @@ def _smoothing(model: ForwardModel, processing: float) -> float:
     if model.cfa is not None:  # two colours in three are missing
         return 2.2 * weight
     if model.reach and model.scale == 1:  # the kernels' own errors are such noise, most of all in a single image
-        return weight * (SINGLE_SMOOTHING if len(model.used) == 1 else min(model.coherence, 3) ** 0.5)
+        return weight * (
+            SINGLE_SMOOTHING if len(model.used) == 1 else float(np.clip(model.coherence / 1.7, 1, SINGLE_SMOOTHING))
+        )
     return weight * (min(1 + processing, MOST_FROM_MOTION if model.has_moving_scene else 15) if model.scale > 1 else 1)

@@ -11,7 +11,7 @@ from ..model.frame import CoarseMap
 from ..model.response import Response
 from ..operators.sensor import colour_indices
 
-OVERVIEW_PIXELS = 1_000_000  # larger frames are held reduced, and read in full only where a patch needs it
+OVERVIEW_PIXELS = 500_000  # larger frames are held reduced, and read in full only where a patch needs it
 STRIP_PIXELS = 250_000
 BRIGHTEST = 4.0  # times white; a brighter sample counts as clipped, since it would outweigh all texture
 LEAST_KNOWN = 0.7  # share of a reduced pixel that has to be known

@@ -10,12 +10,14 @@ import numpy as np
 from ..burst import Burst
 from ..model.parameters import Parameters
 from ..operators import Cells, FilterFlow, Shake, fft
-from ..operators.filters import dilated, slopes, smooth
+from ..operators.filters import block_means, dilated, slopes, smooth
 from ..operators.poses import CUBIC_REACH
 from ..operators.warp import project
+from .fields import FLOW_BLOCK, Misfit
 from .luminance import OVERVIEW_PIXELS, filled
 
 LOW_PASSED_NOISE = 1 / (4 * np.pi)  # what a Gaussian of one pixel leaves; aliasing falls under it too
+LEAST_FOLLOWED = 0.01  # of the picture; flow mends as much by chance
 PAIR_WINDOW = 1.6  # over which mismatch is averaged
 SLIP = 0.15  # the misalignment that is left to the joint estimate; half as much again for each pixel of shake
 GROSS_ERROR = 5.0  # standard deviations; more counts against its own pixel alone, which keeps masks tight
@@ -84,11 +86,24 @@ class Pair:
         """
         return 1 / (1 + (misfit - CHANCE).clip(0) * self._lead + (1 - self.known) * (self._lead**2 - 1))
 
-    def follow(self, mismatch: np.ndarray, allowance: np.ndarray) -> np.ndarray:
-        """Find dense flow from our pixels to theirs, and move theirs by it around wherever it halves the mismatch."""
+    def misfit(self, allowance: np.ndarray, trust: np.ndarray) -> Misfit:
+        """Of a slight flow from here on, in blocks twice as wide as its own: neighbours then share little noise."""
+        ours, theirs = cv2.pyrDown(self.ours), cv2.pyrDown(self.theirs)
+        weights = (self.known * np.sqrt(trust) / (self.variance * allowance * LOW_PASSED_NOISE))[::2, ::2]
+        field = np.zeros((*block_means(ours, FLOW_BLOCK).shape, 2), np.float32)
+        return Misfit.of(field, slopes(ours + theirs) / 4, ours - theirs, weights, FLOW_BLOCK)
+
+    def follow(self, mismatch: np.ndarray, allowance: np.ndarray) -> np.ndarray | None:
+        """Find dense flow from our pixels to theirs, and move theirs by it around wherever it halves the mismatch.
+
+        None if that is hardly anywhere.
+        """
         flow = _dense_flow(*(np.sqrt(light.clip(0) + self.brightness / 12) for light in (self.ours, self.theirs)))
         gain = np.log((mismatch + allowance) / (self.mismatch(theirs=_displaced(self.theirs, flow)) + allowance))
-        flow *= dilated(smooth(gain * self.known, 4) > np.log(2) * smooth(self.known, 4), 4)[..., None]
+        better = dilated(smooth(gain * self.known, 4) > np.log(2) * smooth(self.known, 4), 4)
+        if better.mean() < LEAST_FOLLOWED:
+            return None
+        flow *= better[..., None]
         self.theirs = _displaced(self.theirs, flow)
         return flow
 

@@ -9,7 +9,7 @@ from ...model.forward import ForwardModel
 from ...motion.luminance import Luminance
 from ...motion.registration import FINEST_SIDE
 from .alignment import focal_length
-from .level import Level
+from .level import CYCLE, Level
 from .problem import Freedom, Stage
 
 COARSEST_SIDE = 40  # pixels across the picture at the first level, where a shake of a tenth of it is still small
@@ -28,7 +28,15 @@ def search(
     # frames there are, the more they keep each other from it. The refinement does without the term.
     stage = replace(SEARCH, variance_weight=3 / (1.3 + len(model.used) ** 2))
     if not freedom.longest_shift:  # the first alignment has done the coarse levels
-        return descend(luminance, model, stage, freedom, advance, np.sqrt(np.prod(model.size)) / FINEST_SIDE, 2)
+        return descend(
+            luminance,
+            model,
+            replace(stage, iterations=CYCLE),
+            freedom,
+            advance,
+            np.sqrt(np.prod(model.size)) / FINEST_SIDE,
+            2,
+        )
     return descend(luminance, model, stage, freedom, advance, coarsest, RATIO if model.scale == 1 else 1)
 
 
@@ -54,11 +62,14 @@ def descend(
     return model
 
 
-def refine(luminance: Luminance, model: ForwardModel, freedom: Freedom) -> ForwardModel:
-    """Fit finer poses and the last of the motion."""
+def refine(luminance: Luminance, model: ForwardModel, freedom: Freedom, again: bool = False) -> ForwardModel:
+    """Fit finer poses and the last of the motion. Doing so `again`, or with no shakes to fit, takes half as long."""
     if freedom.longest_shift and not np.isfinite(model.camera.focal_length):
         model = replace(model, camera=replace(model.camera, focal_length=focal_length(model)))
-    return Level(luminance, model, final_stage(model), freedom).run().model()
+    stage = final_stage(model)
+    if again or not freedom.longest_shift:
+        stage = replace(stage, iterations=stage.iterations // 2)
+    return Level(luminance, model, stage, freedom).run().model()
 
 
 def final_stage(model: ForwardModel) -> Stage:
