@@ -47,7 +47,7 @@ def with_scene_motion(luminance: Luminance, model: ForwardModel, flow: str | Non
     frames, noises, moving = zip(*parallel_map(compare, others), strict=True)
     noise = min(float(np.median(noises)), 2 * most)
     small = small.with_frames(dict(zip(others, frames, strict=True)))
-    if flow == "flow" or (flow and np.mean(moving) > 1 / 3):
+    if flow == "flow" or (flow and np.mean(moving) >= 0.4):
         small = refined_jointly(burst, replace(small, frames=tuple(scaled(each, noise) for each in small.frames)), flow)
     found = {
         index: replace(

@@ -7,7 +7,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...operators import Differences, fft
+from ..._runtime.compilation import compiled
+from ...operators import fft
 from .updates import Estimate
 
 EDGE_PRICE = 0.025  # relative to the frame's variance
@@ -20,14 +21,27 @@ def update_cartoon(estimate: Estimate, contrast: float, iteration: int) -> None:
     half-quadratic splitting grows until the edges are met.
     """
     price = EDGE_PRICE * contrast * estimate.patches.pixel**1.3 * 0.88**iteration
-    patches, (frame,), nabla = estimate.patches, estimate.frames, Differences()
+    patches, (frame,) = estimate.patches, estimate.frames
     gradient = patches.backproject(frame.observation, frame.residual * frame.observation.trust, frame.transfer)
     anchor = frame.power * estimate.spectra + gradient * patches.common.conj()
     target, penalties = np.zeros_like(anchor), 0.01 * 2.5 ** np.arange(10)
     for penalty, following in pairwise(penalties.tolist()):
         spectra = (anchor + penalty * target) / (frame.power + penalty * patches.difference_power)
         images = fft.irfft2(spectra)
-        edges = nabla(images)
-        target = fft.rfft2(nabla.adjoint(edges * ((edges**2).sum(axis=0) > price / following)))
+        target = fft.rfft2(_strong_edges(images, np.float32(price / following)))
     estimate.set_images(images, spectra)
     estimate.refresh(frame)
+
+
+@compiled
+def _strong_edges(images: np.ndarray, least: np.float32) -> np.ndarray:
+    """∇ᵀ of those differences of the images whose squared length is above `least`. They wrap around."""
+    result, (rows, columns) = np.zeros_like(images), images.shape[1:]
+    for patch, i, j in np.ndindex(images.shape):
+        below, beside = (i + 1) * (i + 1 < rows), (j + 1) * (j + 1 < columns)
+        down, across = images[patch, below, j] - images[patch, i, j], images[patch, i, beside] - images[patch, i, j]
+        if down * down + across * across > least:
+            result[patch, i, j] -= down + across
+            result[patch, below, j] += down
+            result[patch, i, beside] += across
+    return result

@@ -4,19 +4,18 @@ They are found first, as a layer of their own, by Richardson-Lucy steps, which c
 keep it compact. The scene behind them is then restored from the frames less the layer's streaks.
 """
 
-import cv2
 import numpy as np
 from scipy import ndimage
 
 from ..._runtime.threads import stop_if_abandoned
 from ...burst import Burst
 from ...motion.glare import highlight_pixels
-from ...operators.filters import smooth
+from ...operators.filters import dilated, smooth
 from .data_term import DataTerm
 
 SHORTEST_EXTENT = 1.2  # output pixels; shorter shakes leave no streaks
 LIKELY = 0.15  # share of a point's light that has to fall on clipped streaks, over all frames
-WIDE = 0.9
+WIDE = 0.9  # and the share, of the light around it too, from which it is part of an area
 ITERATIONS = 24  # with this momentum; twice as many gain nothing
 MOMENTUM = 0.8
 FIRST_LOOK, PROMISING = 7, 2.0  # a highlight is this many times the clipping level after so many steps; a glint is not
@@ -47,21 +46,21 @@ def separate_highlights(burst: Burst, data: DataTerm) -> np.ndarray | None:
 
 def _suspects(data: DataTerm) -> list[tuple[slice, slice]]:
     """Boxes of the scene, each holding some points that may be highlights and their streaks."""
-    model, imaging, marks = data.model, data.imaging, []
-    for view, light, clipped in zip(
-        imaging.views, data.by_frame(data.light), data.by_frame(data.clipped_mask()), strict=True
-    ):
-        highlights = highlight_pixels(light.mean(axis=0), clipped.max(axis=0), np.sqrt(np.prod(model.size)))
-        marks.append(np.repeat(highlights[None] / np.float32(view.sensor.gain), len(light), axis=0))
-    if not any(mark.any() for mark in marks):
+    model, imaging = data.model, data.imaging
+
+    def share_on(marks: list[np.ndarray], sigma: float) -> np.ndarray:
+        """How much of each point's light falls on marked samples, over all frames."""
+        samples = [mark[None] / np.float32(view.sensor.gain) for mark, view in zip(marks, imaging.views, strict=True)]
+        return smooth(imaging.adjoint(samples).sum(axis=0), sigma) * model.scale**2 / len(marks)
+
+    clipped, side = [each.any(axis=0) for each in data.by_frame(data.clipped_mask())], np.sqrt(np.prod(model.size))
+    lights = (sum(light[1:], light[0]) / len(light) for light in data.by_frame(data.light))
+    marks = [highlight_pixels(light, mask, side) for light, mask in zip(lights, clipped, strict=True)]
+    if not any(mark.any() for mark in marks) or not (suspect := share_on(marks, model.scale / 2) > LIKELY).any():
         return []
-    share = smooth(imaging.adjoint(marks).sum(axis=0, keepdims=True) / len(marks[0]), model.scale / 2)[0]
-    suspect = share * model.scale**2 / len(marks) > LIKELY
-    side = 2 * int(model.reach) + 5
-    pieces = ndimage.label(cv2.dilate(suspect.astype(np.uint8), np.ones((side, side), np.uint8)))[0]
+    pieces = ndimage.label(dilated(suspect, int(model.reach) + 2))[0]
     # A window or a white petal is no point. It is clipped in every frame over an area, and has no streaks of its own.
-    clipped = smooth(imaging.adjoint(list(map(np.float32, data.by_frame(data.clipped_mask())))).max(axis=0), 1)
-    wide = set(pieces[clipped * model.scale**2 > WIDE * model.gain[model.used].sum()].tolist())
+    wide = set(pieces[share_on(clipped, 1) > WIDE].tolist())
     return [box for label, box in enumerate(ndimage.find_objects(pieces), 1) if label not in wide]
 
 
