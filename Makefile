@@ -20,6 +20,8 @@ lint: .venv/.dev
 benchmarks: .venv/.dev
 	$(BIN)/python benchmarks/quality.py
 	$(BIN)/python benchmarks/paper.py
+	$(BIN)/python benchmarks/departures.py
+	$(BIN)/python benchmarks/uncertainty.py
 	$(BIN)/python benchmarks/fairness.py
 
 $(BIN)/pip:

@@ -1,10 +1,12 @@
 """Time and memory. Run it on a quiet machine, with the `benchmarks` extra for the comparison with PyLops.
 
-    python benchmarks/speed.py                  stages, scaling, operators and workers
+    python benchmarks/speed.py                  all parts but the next
     python benchmarks/speed.py camera           eight 12-megapixel DNG files to a ×2 DNG, with one worker and with two
 
-Each restoration runs in a fresh process, after a small one that loads the compiled kernels. Memory is that process's
-peak, with the frames and the libraries. A pass is the time that SciPy takes, on one thread, for a float32 FFT and its
+Baselines and interfaces take the better of two runs. Each other restoration runs in a fresh process, after a small one
+that loads the compiled kernels. Memory is that process's peak, with the frames and the libraries.
+
+A pass is the time that SciPy takes, on one thread, for a float32 FFT and its
 inverse over each colour of each frame at the output's size. Passes compare across machines better than seconds.
 """
 
@@ -22,6 +24,7 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import cv2
+import interfaces as calls
 import numba
 import numpy as np
 import scipy.fft
@@ -42,6 +45,8 @@ from mirestore.operators.warp import project_grid
 
 STAGE_CASES = [(0.25, 6, 1), (0.25, 6, 2), (3, 8, 1), (3, 8, 2)]  # megapixels, frames, scale
 SCALING = {"megapixels": [(size, 6) for size in (0.4, 1, 2, 4)], "frames": [(1, count) for count in (2, 5, 10, 20)]}
+BASELINE_CASES = [(0.25, 1), (0.25, 2), (2, 1)]  # megapixels, scale
+INTERFACE_SIZES = 0.1, 1
 CAMERA = 12, 8, 2
 KERNEL_RADIUS, CELL = 15, 128
 REPEATS = 3
@@ -87,8 +92,7 @@ def seconds_per_value():
 
 def measure(arguments, megapixels, frames, scale=1, workers=(None,), suffix=".tif"):
     """One burst from files to a file: a record for each number of workers."""
-    rows = 2 * round(np.sqrt(arguments.size * megapixels * 1e6 * 3 / 4) / 2)
-    size = rows, 2 * round(rows * 2 / 3)
+    size = frame_size(arguments, megapixels)
     case = {"megapixels": size[0] * size[1] / 1e6, "frames": frames, "scale": scale}
     with TemporaryDirectory() as folder:
         in_new_process(write_frames, Path(folder) / "frames", size, frames, suffix)
@@ -219,7 +223,44 @@ def operators(arguments):
     return timings, str(Table(["operator", "ms", "library call", "ms", "ratio"], rows, [note]))
 
 
-PARTS = {part.__name__: part for part in (stages, scaling, operators, workers, camera)}
+def frame_size(arguments, megapixels):
+    rows = 2 * round(np.sqrt(arguments.size * megapixels * 1e6 * 3 / 4) / 2)
+    return rows, 2 * round(rows * 2 / 3)
+
+
+def time_calls(named):
+    """The seconds of each call. The first of them has loaded the kernels by the time that it is repeated."""
+    times = {name: timeit.timeit(call, number=1) for name, call in named.items()}
+    return {name: min(times[name], timeit.timeit(call, number=1)) for name, call in named.items()}
+
+
+def baselines(arguments):
+    runs = {
+        f"{calls.FRAMES} × {megapixels} MP, ×{scale}": time_calls(
+            calls.baselines(frame_size(arguments, megapixels), scale)
+        )
+        for megapixels, scale in BASELINE_CASES
+    }
+    others = [name for name in next(iter(runs.values())) if name != "mirestore"]
+    rows = [
+        [case, f"{run['mirestore']:.2f}", *(f"{run['mirestore'] / run[name]:.1f}" for name in others)]
+        for case, run in runs.items()
+    ]
+    return runs, str(
+        Table(["burst", "restore, s", *others], rows, ["Under each baseline: restore's time over its own."])
+    )
+
+
+def interfaces(arguments):
+    runs = {}
+    for megapixels in INTERFACE_SIZES:
+        with TemporaryDirectory() as folder:
+            runs[f"{megapixels} MP"] = time_calls(calls.interfaces(frame_size(arguments, megapixels), Path(folder)))
+    rows = [[name, *(f"{run[name]:.3f}" for run in runs.values())] for name in next(iter(runs.values()))]
+    return runs, str(Table(["call", *runs], rows, [f"Seconds, on {calls.FRAMES} shaken frames at ×1."]))
+
+
+PARTS = {part.__name__: part for part in (stages, baselines, interfaces, scaling, operators, workers, camera)}
 
 
 def main(argv=None):

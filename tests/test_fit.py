@@ -143,8 +143,9 @@ def test_a_shake_that_fails_on_held_out_samples_is_dropped():
     burst, _, known = simulated(4, blur=0)
     wrong = [Shake(np.outer([-3, 3], [np.cos(turn), np.sin(turn), 0]), np.full(2, 0.5)) for turn in range(4)]
     model = replace(known, frames=tuple(replace(f, shake=shake) for f, shake in zip(known.frames, wrong, strict=True)))
-    with pytest.warns(RestorationWarning, match="without deblurring"):
-        assert calibrated(Luminance(burst, model.response), model, frozenset(), None).reach == 0
+    judged, worth = calibrated(Luminance(burst, model.response), model, frozenset(), None)
+    assert judged.reach == 0
+    assert worth < 0
 
 
 def test_hot_pixels_do_not_survive_but_stars_do():

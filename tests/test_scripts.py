@@ -73,6 +73,23 @@ def test_the_papers_experiments_add_their_own_rivals(benchmark):
     )
 
 
+def test_the_departures_from_the_paper_add_up(benchmark):
+    means = benchmark("departures", "shake", *TINY)["shake"]["means"]
+    assert means["DCT prior"]["psnr"]["mean"] > means["as printed"]["psnr"]["mean"] + 1
+
+
+def test_the_uncertainty_covers_about_as_much_as_it_says(benchmark):
+    within_one, within_two = benchmark("uncertainty", "dark", *TINY)["dark"]["astronaut"]
+    assert 0.55 < within_one < 0.85
+    assert within_two > 0.85
+
+
+def test_speed_reaches_every_interface(benchmark, monkeypatch):
+    monkeypatch.setattr(import_module("speed"), "INTERFACE_SIZES", [0.005])
+    (times,) = benchmark("speed", "interfaces").values()
+    assert {"restore", "the loss", "the report", "read .dng"} <= set(times)
+
+
 def test_the_loss_agrees_with_psnr_over_six_methods_or_more(benchmark):
     scores = benchmark("fairness", "shake-x2", *TINY)["shake-x2"]["astronaut"]
     assert len(scores) >= 6

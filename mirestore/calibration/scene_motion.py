@@ -34,7 +34,7 @@ class Comparison(NamedTuple):
 def with_scene_motion(luminance: Luminance, model: ForwardModel, flow: str | None, afresh: bool = True) -> ForwardModel:
     """The model with each frame's lighting, `flow` and `agreement`, and a first `coherence`.
 
-    `flow` is as for `refined_jointly`, or None to leave it be. Unless `afresh`, it is only refined from what the model has.
+    `flow` is as for `refined_jointly`, or None to leave it be. Unless `afresh`, the model's own is only refined.
     """
     burst, small = overview_burst(luminance, model)
     most = float(np.median([plausible(model, index) for index in model.used]))

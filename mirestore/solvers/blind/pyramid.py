@@ -24,9 +24,7 @@ def search(
     luminance: Luminance, model: ForwardModel, freedom: Freedom, advance: Advance, coarsest: float | None = None
 ) -> ForwardModel:
     """Find each frame's shake and motion, from pixels `coarsest` wide down to just above those of `refine`."""
-    # The z‖h‖² term keeps kernels from shrinking to a point, but adds a blur common to all, which rings. The more
-    # frames there are, the more they keep each other from it. The refinement does without the term.
-    stage = replace(SEARCH, variance_weight=3 / (1.3 + len(model.used) ** 2))
+    stage = search_stage(model)
     if not freedom.longest_shift:  # the first alignment has done the coarse levels
         return descend(
             luminance,
@@ -70,6 +68,14 @@ def refine(luminance: Luminance, model: ForwardModel, freedom: Freedom, again: b
     if again or not freedom.longest_shift:
         stage = replace(stage, iterations=stage.iterations // 2)
     return Level(luminance, model, stage, freedom).run().model()
+
+
+def search_stage(model: ForwardModel) -> Stage:
+    """The z‖h‖² term keeps kernels from shrinking to a point, but adds a blur common to all, which rings.
+
+    The more frames there are, the more they keep each other from it. The refinement does without the term.
+    """
+    return replace(SEARCH, variance_weight=3 / (1.3 + len(model.used) ** 2))
 
 
 def final_stage(model: ForwardModel) -> Stage:

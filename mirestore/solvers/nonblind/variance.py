@@ -11,6 +11,7 @@ from ...operators import Differences, fft
 from ...operators.filters import smooth
 from .admm import Solver
 
+HIDDEN=.5
 DETAIL_SHARE = 0.5  # of the restored differences' energy, which sets γ; chosen so that 68 % of errors are within ±σ
 
 
@@ -27,7 +28,7 @@ def posterior_variance(solver: Solver) -> np.ndarray:
     differences = Differences()(solver.stabiliser.of(solver.scene))
     differences[0, :, -1] = differences[1, :, :, -1] = 0
     noise = solver.variance * model.coherence
-    detail = DETAIL_SHARE * smooth(np.square(differences).mean(axis=0), 1.5 * model.scale**0.5) + noise / 2
+    detail = DETAIL_SHARE * smooth(np.square(differences).mean(axis=0), 1.5 * model.scale**0.5) + HIDDEN * noise
     ratios = np.geomspace(1e-3, 1e7, 41)  # γ / v
     alone, together = (
         np.interp(

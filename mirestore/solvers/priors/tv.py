@@ -4,7 +4,7 @@ import numpy as np
 
 from ...operators import Differences
 
-TV_WEIGHT = 0.35  # in standard deviations of the noise
+TV_WEIGHT = 0.3  # in standard deviations of the noise
 DUAL_STEPS = 8  # a round; each round goes on from the last one's dual
 
 

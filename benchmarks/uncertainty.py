@@ -1,0 +1,49 @@
+"""How many true values lie within one and two of `uncertainty`'s standard deviations: ideally 68 % and 95 %.
+
+python benchmarks/uncertainty.py
+python benchmarks/uncertainty.py dark --seed 20
+"""
+
+import numpy as np
+from harness import new_parser, run_script, shots, write_results, write_tables
+from quality import SUITES
+
+import mirestore
+from mirestore.evaluation.metrics import BORDER, without_border
+from mirestore.evaluation.tables import Table
+
+CASES = ("shake", "dark", "moving", "shake-x2", "steady-x2", "raw-x2", "camera-x4")
+
+
+def coverage(burst, truth, scale, workers):
+    """The shares within one and two standard deviations."""
+    model = mirestore.fit(burst, scale=scale, workers=workers)
+    errors = mirestore.restore(burst, model=model, workers=workers).clip(0, 1) - truth.clip(0, 1)
+    ratios = without_border(np.abs(errors) / mirestore.uncertainty(burst, model, workers=workers), BORDER)
+    return [float(np.mean(ratios < deviations)) for deviations in (1, 2)]
+
+
+def main(argv=None):
+    parser = new_parser(__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of quality.py (default: {', '.join(CASES)})")
+    arguments = parser.parse_args(argv)
+    if unknown := set(arguments.suites) - set(SUITES):
+        parser.error(f"there is no suite {unknown.pop()}")
+    shares = {
+        suite: {
+            name: coverage(burst, truth, model.scale, arguments.workers)
+            for name, burst, truth, model in shots(arguments, **SUITES[suite])
+        }
+        for suite in arguments.suites or CASES
+    }
+    means = {suite: np.mean(list(photos.values()), axis=0) for suite, photos in shares.items()}
+    means["all"] = np.mean(list(means.values()), axis=0)
+    rows = [[suite, *(f"{100 * share:.0f}" for share in mean)] for suite, mean in means.items()]
+    table = Table(["suite", "% within one", "% within two"], rows, title="coverage")
+    stem = arguments.output / "-".join(["uncertainty", *arguments.suites])
+    write_results(stem, shares, str(table))
+    write_tables(stem, [table])
+
+
+if __name__ == "__main__":
+    run_script(main)

@@ -1,0 +1,56 @@
+"""`fit` finds each part of a real camera where it is, and invents none where it is not."""
+
+import numpy as np
+import pytest
+from bursts import psnr, simulated
+
+import mirestore
+
+
+@pytest.mark.parametrize(("scale", "blur"), [(1, 7), (2, 0)])
+def test_a_plain_camera_gets_no_further_part(scale, blur):
+    model = mirestore.fit(list(simulated(5, scale, (120, 120), colour=True, blur=blur)[0]), scale=scale)
+    assert (model.encoding, model.response.curve, model.overlay) == ("srgb", (), None)
+    for frame in model.frames:
+        assert (frame.flow, frame.balance, frame.shading, frame.shake.places) == (None,) * 4
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_rolling_shutter_along_either_axis(axis):
+    burst, truth, _ = simulated(5, size=(232, 232), blur=8, readout=1.5, readout_axis=axis)
+    model = mirestore.fit(burst)
+    assert np.ptp(model.frames[1].shake.zones, axis=0).argmax() == axis
+    assert len(model.frames[1].shake.zones) > 1
+    assert psnr(mirestore.restore(burst, model=model), truth) > psnr(burst[0], truth) + 4
+
+
+@pytest.mark.parametrize("revealed", [{"blur": 9}, {"blur": 0, "gains": [1, 0.5, 1.6, 0.7, 1.2]}])
+def test_blur_or_a_bracket_reveals_the_tone_curve(revealed):
+    burst, truth, _ = simulated(5, size=(200, 200), colour=True, tone=0.8, noise=0.002, **revealed)
+    model = mirestore.fit(burst)
+    assert model.response.curve
+    assert psnr(mirestore.restore(burst, model=model), truth) > psnr(mirestore.restore(burst, encoding="srgb"), truth)
+
+
+def test_each_colours_gain():
+    burst, _, known = simulated(4, colour=True, blur=0, balance=0.1)
+    for found, true in zip(mirestore.fit(burst).frames[1:], known.frames[1:], strict=True):
+        np.testing.assert_allclose(found.gain * found.balance, true.gain * true.balance, rtol=0.015)
+
+
+def test_flicker_becomes_shading():
+    burst, truth, _ = simulated(5, size=(160, 160), blur=0, flicker=0.2)
+    model = mirestore.fit(burst)
+    assert sum(frame.shading is not None for frame in model.frames) >= 3
+    assert psnr(mirestore.restore(burst, model=model), truth) > psnr(burst[0], truth) - 0.2
+
+
+def test_a_focus_bracket_is_sharp_wherever_any_frame_is():
+    burst, truth, _ = simulated(3, size=(224, 224), blur=0, shift=1, defocus=[(0, 8), (-4, 4), (-8, 0)])
+    assert psnr(mirestore.restore(burst), truth) > max(psnr(frame, truth) for frame in burst) + 2
+
+
+def test_a_known_lens_is_not_undone_twice():
+    lens = np.outer([1, 2, 1], [1, 2, 1]) / 16
+    burst, truth, _ = simulated(4, size=(160, 160), blur=7, lens=lens, noise=0.002)
+    assert psnr(mirestore.restore(burst, lens=lens), truth) > psnr(mirestore.restore(burst), truth) + 1
