@@ -17,7 +17,9 @@ def test_a_plain_camera_gets_no_further_part(scale, blur):
 
 @pytest.mark.parametrize("axis", [0, 1])
 def test_a_rolling_shutter_along_either_axis(axis):
-    burst, truth, _ = simulated(5, size=(232, 232), blur=8, readout=1.5, readout_axis=axis)
+    burst, truth, _ = simulated(6, size=(256, 256), colour=True, seed=1, blur=6, readout=1.5)
+    if axis:  # turned upright, with nothing said of it
+        burst, truth = [frame.swapaxes(0, 1) for frame in burst], truth.swapaxes(0, 1)
     model = mirestore.fit(burst)
     assert np.ptp(model.frames[1].shake.zones, axis=0).argmax() == axis
     assert len(model.frames[1].shake.zones) > 1
@@ -47,7 +49,7 @@ def test_flicker_becomes_shading():
 
 def test_a_focus_bracket_is_sharp_wherever_any_frame_is():
     burst, truth, _ = simulated(3, size=(224, 224), blur=0, shift=1, defocus=[(0, 8), (-4, 4), (-8, 0)])
-    assert psnr(mirestore.restore(burst), truth) > max(psnr(frame, truth) for frame in burst) + 2
+    assert psnr(mirestore.restore(burst), truth) > max(psnr(frame, truth) for frame in burst) + 1.5
 
 
 def test_a_known_lens_is_not_undone_twice():

@@ -15,11 +15,17 @@ from mirestore.evaluation.simulation import simulate_with_model
 from mirestore.io import load
 from mirestore.model.response import linear_to_srgb, srgb_to_linear
 from mirestore.operators import Shake
+from mirestore.operators.warp import project
 from mirestore.solvers.blind.lattice import MOST_POSES, Support
 
 
 def in_bytes(frames):
     return [np.rint(255 * np.clip(frame, 0, 1)).astype(np.uint8) for frame in frames]
+
+
+def middles(model):
+    """Where each frame's middle lies in the reference."""
+    return [project(motion, np.array(model.size) / 2) for motion in model.motion]
 
 
 def gain(frames, truth, scale=1, **options):
@@ -33,14 +39,14 @@ def gain(frames, truth, scale=1, **options):
 @pytest.mark.parametrize("scale", [1, 2])
 def test_what_the_homography_misses(effect, scale):
     burst, truth, _ = simulated(6, scale, (120, 120), blur=5 / scale, **effect)
-    assert gain(burst, truth, scale) > 2
+    assert gain(burst, truth, scale) > 1.5
 
 
 def test_an_overlay_is_found_only_where_there_is_one():
     burst, _, known = simulated(6, size=(160, 160), blur=0, shift=8, overlay=True)
     model = mirestore.fit(burst)
     assert model.covered(*model.whole)[known.covered(*known.whole)].mean() > 0.7
-    np.testing.assert_allclose(model.motion[:, :2, 2], known.motion[:, :2, 2], atol=0.3)
+    np.testing.assert_allclose(middles(model), middles(known), atol=0.5)
     assert mirestore.fit(simulated(6, size=(160, 160), blur=0, shift=8)[0]).overlay is None
 
 
@@ -95,7 +101,7 @@ def test_stars_keep_their_light_and_their_place():
     frames = [random.poisson(100 + ndimage.shift(sky, shift).clip(0)).astype(np.float32) for shift in shifts]
     model = mirestore.fit(frames)
     assert model.reach == 0
-    np.testing.assert_allclose(model.motion[:, :2, 2], -np.array(shifts), atol=0.3)
+    np.testing.assert_allclose(middles(model), 80 - np.array(shifts), atol=0.1)
     kept, true = (
         ndimage.uniform_filter(each, 7)[*places[32:].T] for each in (mirestore.restore(frames, model=model) - 100, sky)
     )

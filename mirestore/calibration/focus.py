@@ -61,7 +61,9 @@ def with_sharpest_trusted(luminance: Luminance, model: ForwardModel) -> ForwardM
         frame, light = small.frames[index], filled(luminance.overviews[index]) / small.frames[index].gain
         level = smooth(light, FOCUS_WINDOW).clip(0) + model.brightness / 20
         detail = np.log(smooth(_detail(light) / level, FOCUS_WINDOW) + 1e-6 * model.brightness)
-        return np.nan_to_num(resample(detail, np.linalg.inv(frame.motion)), nan=-np.inf)
+        if index == model.reference:
+            return detail
+        return np.nan_to_num(resample(detail, np.linalg.inv(frame.motion)), nan=detail.min() - 4)
 
     sharpnesses = dict(zip(model.used, parallel_map(sharpness, model.used), strict=True))
     best = np.max(list(sharpnesses.values()), axis=0)

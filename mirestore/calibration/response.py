@@ -44,28 +44,45 @@ def best_response(luminance: Luminance, model: ForwardModel) -> Response:
     responses += [
         with_curve(model.response, VALUES, 0.999 * curve + 0.001 * VALUES) for curve in CURVES[2:] if revealed
     ]
-    levels = (
-        Level(luminance.through(each), model, Stage(pixel, RESPONSE_BUDGET), Freedom(), luminance) for each in responses
+    stage = Stage(pixel, RESPONSE_BUDGET)
+    samples = np.array(
+        [Level(luminance.through(each), model, stage, Freedom(), luminance).unexplained() for each in responses]
     )
-    misfits = _Misfits(np.array([level.unexplained(effort=1 if revealed else 3) for level in levels]))
+    if not revealed:
+        return _encoding(model, responses, *map(_relative_misfits, samples), rule.LEAST_GAIN)
+    misfits = _Misfits(samples)
     if misfits.count < BLOCK:
         return model.response
 
     held = np.arange(misfits.count) % 2 == 1
     srgb, linear = (misfits(mixture)[held] for mixture in np.eye(len(responses))[:2])
-    if revealed:
 
-        def cost(roots: np.ndarray) -> float:
-            return np.log(misfits(roots**2)[~held]).mean()
+    def cost(roots: np.ndarray) -> float:
+        return np.log(misfits(roots**2)[~held]).mean()
 
-        start, tolerances = np.sqrt([0.5, 0.2, 0.2, 0.1]), {"xatol": 0.02, "fatol": 1e-3}
-        mixture = minimize(cost, start, method="Nelder-Mead", options=tolerances).x ** 2
-        if all(rule.earns_its_place(plain, misfits(mixture)[held], CURVE_MARGIN) for plain in (srgb, linear)):
-            return with_curve(model.response, VALUES, mixture @ CURVES / mixture.sum())
+    start, tolerances = np.sqrt([0.5, 0.2, 0.2, 0.1]), {"xatol": 0.02, "fatol": 1e-3}
+    mixture = minimize(cost, start, method="Nelder-Mead", options=tolerances).x ** 2
+    if all(rule.earns_its_place(plain, misfits(mixture)[held], CURVE_MARGIN) for plain in (srgb, linear)):
+        return with_curve(model.response, VALUES, mixture @ CURVES / mixture.sum())
+    # Eight bits of linear light are rare, as they band.
+    return _encoding(model, responses, srgb, linear, LINEAR_MARGIN * (1 + (luminance.burst[0].dtype == np.uint8)))
+
+
+def _encoding(
+    model: ForwardModel, responses: list[Response], srgb: np.ndarray, linear: np.ndarray, margin: float
+) -> Response:
+    """The first or the second response, given the misfits under each. The model's own encoding has to be beaten."""
     if model.encoding == "linear":
         return responses[not rule.earns_its_place(linear, srgb)]
-    # Eight bits of linear light are rare, as they band.
-    return responses[rule.earns_its_place(srgb, linear, LINEAR_MARGIN * (1 + (luminance.burst[0].dtype == np.uint8)))]
+    return responses[rule.earns_its_place(srgb, linear, margin)]
+
+
+def _relative_misfits(samples: np.ndarray) -> np.ndarray:
+    """All frames' misfit over their texture in small blocks, within which another encoding is about a factor."""
+    across = samples.shape[-1] // BLOCK
+    blocks = samples[..., : across * BLOCK, : across * BLOCK].reshape(*samples.shape[:2], -1, BLOCK, across, BLOCK)
+    misfit, texture = np.nansum(blocks.var(axis=(3, 5)), axis=1)
+    return (misfit / (texture + 1e-30)).ravel()
 
 
 class _Misfits:

@@ -13,7 +13,7 @@ from . import rule
 
 CELL = 4  # pixels that are averaged first; the field has a node for every two cells
 EDGE_ERROR = 0.02  # of a cell's own variance: edges that are out of place must not pass for a change of light
-SHADING_TENSION = 1.0  # relative to what a usual block says of its own gain
+SHADING_TENSION = 0.08  # relative to what a usual block says of its own gain
 
 
 class Lighting(NamedTuple):

@@ -65,14 +65,13 @@ class Level(Problem):
         """‖y − H x‖² of each frame in each patch."""
         return np.array([frame.misfit for frame in self.estimate.frames])
 
-    def unexplained(self, effort: int) -> np.ndarray:
+    def unexplained(self) -> np.ndarray:
         """The residual under hardly any prior, and the light: (2, frames, patches, n, n), NaN where unknown."""
         frames = self.estimate.frames
         for frame in frames:
-            frame.noise = LEAST_NOISE * self.texture / effort**2
+            frame.noise = LEAST_NOISE * self.texture
         with serially(self.small):
-            for _ in range(effort):
-                self._settle_image()
+            self._settle_image()
         pairs = np.swapaxes([(frame.residual, frame.observation.values) for frame in frames], 0, 1)
         return np.where([frame.observation.known > 0 for frame in frames], pairs, np.float32(np.nan))
 

@@ -35,7 +35,7 @@ CURVATURE_WEIGHT = 1e-3  # μ relative to ρ at scale 1; it grows with the cube 
 FIRST_CURVATURE, FIRST_PENALTY, RELAXING_ROUNDS = 900.0, 0.06, 7
 # The rounds end when two of them move the scene by less than this share of its uncertainty, times their number. Each
 # shrinks other blocks, so the scene never stands quite still.
-CONVERGED = 0.01
+CONVERGED = 0.019
 
 
 class Solver:
@@ -69,7 +69,10 @@ class Solver:
         self._least_penalty = PENALTY * (
             1 + SHARP_PENALTY * (float(self.linear.spectrum.mean()) / model.scale**2) ** 1.5
         )
-        self._reweighting = reweighting and len(model.used) > 1
+        # In a focus bracket, where even the reference has its agreement, the frames are meant to differ.
+        self._reweighting = (
+            reweighting and len(model.used) > 1 and any(model.frames[i].agreement is None for i in model.used)
+        )
         self._stabilised, self._dual = self.stabiliser.of(self.scene), memory.zeros(self.scene.shape)
         self._turn, self._relaxing_rounds, self._last_penalty = 0, RELAXING_ROUNDS, self.kept
         self._doubt = 1.0  # the mean variance that the prior was last given
@@ -89,7 +92,8 @@ class Solver:
             yield
             scenes.append(self._glimpse())
             if count is None and self._turn > self._relaxing_rounds + 1:
-                moved = np.sqrt(np.mean(np.square(scenes[-1] - scenes[-3])) / self._doubt)
+                # A high mean, so that a small part that is still changing, as behind a moving thing, is waited for.
+                moved = np.mean((np.square(scenes[-1] - scenes[-3]).mean(axis=0) / self._doubt) ** 3) ** (1 / 6)
                 if not moved > CONVERGED * self._turn / self.linear.data.model.scale:
                     return
 

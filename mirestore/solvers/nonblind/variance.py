@@ -11,8 +11,8 @@ from ...operators import Differences, fft
 from ...operators.filters import smooth
 from .admm import Solver
 
-HIDDEN=.5
-DETAIL_SHARE = 0.5  # of the restored differences' energy, which sets γ; chosen so that 68 % of errors are within ±σ
+# γ is the energy of the restored differences, and this many noise variances for the detail that the prior took away.
+HIDDEN_DETAIL = 5.0  # with it, 68 % of the errors are within ±σ
 
 
 def posterior_variance(solver: Solver) -> np.ndarray:
@@ -28,7 +28,7 @@ def posterior_variance(solver: Solver) -> np.ndarray:
     differences = Differences()(solver.stabiliser.of(solver.scene))
     differences[0, :, -1] = differences[1, :, :, -1] = 0
     noise = solver.variance * model.coherence
-    detail = DETAIL_SHARE * smooth(np.square(differences).mean(axis=0), 1.5 * model.scale**0.5) + HIDDEN * noise
+    detail = smooth(np.square(differences).mean(axis=0), 1.5 * model.scale**0.5) + HIDDEN_DETAIL * noise
     ratios = np.geomspace(1e-3, 1e7, 41)  # γ / v
     alone, together = (
         np.interp(
