@@ -68,8 +68,8 @@ def calibrated(
 def _smoothing(model: ForwardModel, processing: float) -> float:
     """The prior's weight grows with whatever makes noise look like detail."""
     weight = SMOOTHING * min(model.coherence, 3) ** 0.5
-    if model.cfa is not None:  # two colours in three are missing
-        return 2.2 * weight
+    if model.cfa is not None:  # two colours in three are missing, and a kernel's errors make up for them
+        return (3 if model.reach else 2.2) * weight
     if model.reach and model.scale == 1:  # the kernels' own errors are such noise, most of all in a single image
         return weight * (
             SINGLE_SMOOTHING if len(model.used) == 1 else float(np.clip(model.coherence / 1.7, 1, SINGLE_SMOOTHING))

@@ -19,7 +19,7 @@ from .luminance import OVERVIEW_PIXELS, filled
 LOW_PASSED_NOISE = 1 / (4 * np.pi)  # what a Gaussian of one pixel leaves; aliasing falls under it too
 LEAST_FOLLOWED = 0.01  # of the picture; flow mends as much by chance
 PAIR_WINDOW = 1.6  # over which mismatch is averaged
-SLIP = 0.15  # the misalignment that is left to the joint estimate; half as much again for each pixel of shake
+SLIP = 0.1  # the misalignment that is left to the joint estimate; half as much again for each pixel of shake
 GROSS_ERROR = 5.0  # standard deviations; more counts against its own pixel alone, which keeps masks tight
 CHANCE = 1.5  # the misfit, in noise variances, up to which a sample has full trust
 

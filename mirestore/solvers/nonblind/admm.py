@@ -35,7 +35,7 @@ CURVATURE_WEIGHT = 1e-3  # μ relative to ρ at scale 1; it grows with the cube 
 FIRST_CURVATURE, FIRST_PENALTY, RELAXING_ROUNDS = 900.0, 0.06, 7
 # The rounds end when two of them move the scene by less than this share of its uncertainty, times their number. Each
 # shrinks other blocks, so the scene never stands quite still.
-CONVERGED = 0.019
+CONVERGED = 0.01
 
 
 class Solver:
@@ -86,16 +86,14 @@ class Solver:
         """Run so many rounds, or else until converged. Yields after each."""
         if count is not None:
             self._relaxing_rounds = max(1, min(self._relaxing_rounds, round(0.7 * count)))
-        scenes = [self._glimpse()]
+        scenes = [self._glimpse(self._stabilised)]
         while len(scenes) - 1 != count:
             self.advance()
             yield
-            scenes.append(self._glimpse())
-            if count is None and self._turn > self._relaxing_rounds + 1:
-                # A high mean, so that a small part that is still changing, as behind a moving thing, is waited for.
-                moved = np.mean((np.square(scenes[-1] - scenes[-3]).mean(axis=0) / self._doubt) ** 3) ** (1 / 6)
-                if not moved > CONVERGED * self._turn / self.linear.data.model.scale:
-                    return
+            scenes.append(self._glimpse(self._stabilised))
+            relaxed = count is None and self._turn > self._relaxing_rounds + 1
+            if relaxed and not self._distance(scenes[-1], scenes[-3]) > CONVERGED * self._turn:
+                return
 
     def run(self, count: int | None = None) -> "Solver":
         """Run all `rounds`."""
@@ -146,10 +144,16 @@ class Solver:
         self.linear.restart(data)
         self.update_trust()
 
-    def _glimpse(self) -> np.ndarray:
-        """Some stabilised values from within the region."""
+    def _distance(self, first: np.ndarray, second: np.ndarray) -> float:
+        """Between two glimpses, over their uncertainty. Enlarging converges slowly, most of all from few frames."""
+        data = self.linear.data
+        slowness = 1 if data.model.scale == 1 else 2 / self._glimpse(self.kept).clip(1 / len(data))
+        return float(np.sqrt(np.mean(np.square(slowness * (first - second))) / self._doubt))
+
+    def _glimpse(self, planes: np.ndarray) -> np.ndarray:
+        """Some values from within the region."""
         margin = self.linear.data.imaging.margin + 4
-        return self._stabilised[:, margin:-margin:5, margin:-margin:5].copy()
+        return planes[..., margin:-margin:5, margin:-margin:5].copy()
 
     def _penalty(self, variance: np.ndarray, scale: int) -> np.ndarray:
         """ρ relative to the data's weight: least in detail that stands far above the noise, more the flatter it is."""

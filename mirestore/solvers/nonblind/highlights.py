@@ -50,8 +50,11 @@ def _suspects(data: DataTerm) -> list[tuple[slice, slice]]:
 
     def share_on(marks: list[np.ndarray], sigma: float) -> np.ndarray:
         """How much of each point's light falls on marked samples, over all frames."""
-        samples = [mark[None] / np.float32(view.sensor.gain) for mark, view in zip(marks, imaging.views, strict=True)]
-        return smooth(imaging.adjoint(samples).sum(axis=0), sigma) * model.scale**2 / len(marks)
+        parts = zip(marks, imaging.views, data.by_frame(data.light), strict=True)
+        samples = [
+            np.repeat(mark[None] / np.float32(view.sensor.gain), len(light), axis=0) for mark, view, light in parts
+        ]
+        return smooth(imaging.adjoint(samples).sum(axis=0), sigma) * model.scale**2 / len(marks) / len(samples[0])
 
     clipped, side = [each.any(axis=0) for each in data.by_frame(data.clipped_mask())], np.sqrt(np.prod(model.size))
     lights = (sum(light[1:], light[0]) / len(light) for light in data.by_frame(data.light))
