@@ -13,7 +13,8 @@ from . import rule
 
 CELL = 4  # pixels that are averaged first; the field has a node for every two cells
 EDGE_ERROR = 0.02  # of a cell's own variance: edges that are out of place must not pass for a change of light
-SHADING_TENSION = 0.08  # relative to what a usual block says of its own gain
+# Relative to what a usual block says of its own gain. A supple field would fit misalignment too, so a stiff one is tried.
+TRIAL_TENSION, SHADING_TENSION = 1.0, 0.08
 
 
 class Lighting(NamedTuple):
@@ -54,10 +55,12 @@ def lighting_of(pair: Pair) -> Lighting:
     for turn in range(3):
         residual = ours - offset - lit * (1 + cv2.resize(field[..., 0], None, fx=2, fy=2)[: len(ours), : ours.shape[1]])
         misfit = Misfit.of(field, np.array([lit, 0 * lit]), residual, trusted(residual), 2)
-        tension, fitted = SHADING_TENSION * misfit.moments[0].mean() + 1e-20, misfit.halves()
+        usual, fitted = misfit.moments[0].mean() + 1e-20, misfit.halves()
         if turn == 0:
-            judged = (misfit(each)[~fitted] + CELL**-2 for each in (field, misfit.best(tension, np.inf, fitted)))
+            judged = (
+                misfit(each)[~fitted] + CELL**-2 for each in (field, misfit.best(TRIAL_TENSION * usual, np.inf, fitted))
+            )
             if not rule.earns_its_place(*judged):
                 return Lighting(gain, offset, None)
-        field = misfit.best(tension, np.inf)
+        field = misfit.best(SHADING_TENSION * usual, np.inf)
     return Lighting(gain, offset, CoarseMap((1 + field[..., 0]).clip(0.5, 2), 2 * CELL))

@@ -44,7 +44,7 @@ def with_readout(luminance: Luminance, model: ForwardModel, freedom: Freedom) ->
     flows = [frame.flow.values for frame in model.frames if frame.flow is not None]
     misfits = {axis: _misfits_of_lines(flows, axis) for axis in ((0, 1) if stated is None else [int(stated)])}
     axis = max(misfits, key=lambda each: rule.gain(*misfits[each]))
-    if np.median(model.shake_extents[model.used]) < 1 or not rule.earns_its_place(*misfits[axis]):
+    if np.median(model.shake_extents[model.used]) < 1 or rule.gain(*misfits[axis]) < 0:
         return model, freedom
     banded = replace(freedom, zones=(1, ZONES) if axis else (ZONES, 1))
     stage = pyramid.final_stage(model)

@@ -32,7 +32,6 @@ from .selection import SLIGHTEST_EXTENT, calibrated
 from .single_image import common_shake, single_image_shake
 
 NOTABLE_EXTENT = 1.5  # input pixels; a slighter shake hardly shows
-MISLEADING_FLOW = 0.3  # input pixels at scale 1, over a tenth of the picture; enlarging minds far less
 DOUBTFUL_GAIN = 0.22  # notable shakes that were well fitted gain 0.8 to 2.6, or 0.3 in heavy noise
 
 
@@ -155,19 +154,13 @@ def _refined(
         model = pyramid.refine(luminance, model, freedom, again=True)
     model = with_scene_motion(luminance, model, request.flow)
     advance(0.3)
-    if request.flow and freedom.longest_shift and _flow_misleads(model):
+    shaken = freedom.longest_shift and model.shake_extents.max() > SLIGHTEST_EXTENT / 2
+    if request.flow and model.has_moving_scene and shaken:
         model, freedom = shake.with_readout(luminance, model, freedom)
         model = pyramid.refine(luminance, model, freedom, again=freedom.zones == (1, 1) and model.scale == 1)
         model = with_scene_motion(luminance, model, request.flow, afresh=freedom.zones != (1, 1))
     advance(0.2)
     return luminance, model
-
-
-def _flow_misleads(model: ForwardModel) -> bool:
-    """Whether the frames are shaken, and flow moves enough of them to have spoiled their shakes."""
-    flows = (model.frames[index].flow for index in model.used)
-    moved = [0 if flow is None else np.mean(np.abs(flow.values) > MISLEADING_FLOW / model.scale**2) for flow in flows]
-    return bool(model.shake_extents.max() > SLIGHTEST_EXTENT / 2 and np.median(moved) > 0.1)
 
 
 def _warn_if_unmerged(model: ForwardModel) -> None:
