@@ -54,7 +54,7 @@ def with_residual_noise(model: ForwardModel, patches: list[Patch], rough: Forwar
     Where several frames show a scene that stands still, all that they miss alike is noise. Otherwise it may be motion
     or texture, and counts only as far as is `plausible` beside the `rough` estimate.
     """
-    doubtful = model.has_moving_scene or len(model.used) == 1
+    doubtful = model.may_disagree or len(model.used) == 1
     parts = dict(zip(model.used, zip(*(patch.misses for patch in patches), strict=True), strict=True))
     frames = {index: frame for index in model.used if (frame := _from_residuals(model, index, parts[index], doubtful))}
     # The rough estimate may be far lower, and would let a frame that no patch saw outweigh all others.

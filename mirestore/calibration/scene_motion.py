@@ -37,6 +37,8 @@ def with_scene_motion(luminance: Luminance, model: ForwardModel, flow: str | Non
     `flow` is as for `refined_jointly`, or None to leave it be. Unless `afresh`, the model's own is only refined.
     """
     burst, small = overview_burst(luminance, model)
+    if model.is_bracket and flow == "chosen":  # it would follow the errors of the tone curve
+        flow = None
     most = float(np.median([plausible(model, index) for index in model.used]))
     others = [index for index in model.used if index != model.reference]
 

@@ -55,7 +55,7 @@ def calibrated(
     # Behind a shake, little fine detail is left to measure aliasing on, and the kernels' own errors act like it.
     aliasing = min(max(4 * false, 0.6 * (several and model.reach > 0)), 1.0) if model.scale == 1 else 0.0
     model = replace(model, aliasing=aliasing, smoothing=_smoothing(model, processing))
-    if model.has_moving_scene and model.scale > 1 and model.reference in model.used and "noise" not in fixed:
+    if model.may_disagree and model.scale > 1 and model.reference in model.used and "noise" not in fixed:
         # The false detail is then mostly motion's, and the reference has none of that.
         own = scaled(model.frames[model.reference], 1 / min(1 + processing, MOST_FROM_MOTION))
         model = model.with_frames({model.reference: own})
@@ -74,4 +74,4 @@ def _smoothing(model: ForwardModel, processing: float) -> float:
         return weight * (
             SINGLE_SMOOTHING if len(model.used) == 1 else float(np.clip(model.coherence / 1.7, 1, SINGLE_SMOOTHING))
         )
-    return weight * (min(1 + processing, MOST_FROM_MOTION if model.has_moving_scene else 15) if model.scale > 1 else 1)
+    return weight * (min(1 + processing, MOST_FROM_MOTION if model.may_disagree else 15) if model.scale > 1 else 1)

@@ -13,7 +13,7 @@ from . import rule
 
 CELL = 4  # pixels that are averaged first; the field has a node for every two cells
 EDGE_ERROR = 0.02  # of a cell's own variance: edges that are out of place must not pass for a change of light
-# Relative to what a usual block says of its own gain. A supple field would fit misalignment too, so a stiff one is tried.
+# Relative to what a usual block says of its own gain. A stiff field is tried, which fits no misalignment.
 TRIAL_TENSION, SHADING_TENSION = 1.0, 0.08
 
 

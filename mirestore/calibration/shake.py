@@ -29,8 +29,9 @@ def searched(
         freedom = replace(freedom, anchor=model.used[int(deficits.argmin())])
     if np.any(still & (deficits > SHAKEN)):
         return pyramid.search(luminance, model, freedom, advance), freedom
-    if still.all():  # only enlarging gains from so slight a shake
-        freedom = replace(freedom, longest_shift=min(freedom.longest_shift, SLIGHT_SHIFT) * (model.scale > 1))
+    if still.all():  # only enlarging gains from so slight a shake, and in a bracket it would fit the tone curve
+        wanted = model.scale > 1 and not model.is_bracket
+        freedom = replace(freedom, longest_shift=min(freedom.longest_shift, SLIGHT_SHIFT * wanted))
     return pyramid.search(luminance, model, replace(freedom, longest_shift=0), advance), freedom
 
 

@@ -137,6 +137,11 @@ class Parameters:
         return bool(np.ptp(np.log2(self.gain[self.used])) > BRACKET_STOPS)
 
     @property
+    def may_disagree(self) -> bool:
+        """Whether a misfit that all frames have may be more than noise."""
+        return self.has_moving_scene or self.is_bracket
+
+    @property
     def corners(self) -> np.ndarray:
         """The (4, 2) corners of a frame, where poses shift it most."""
         return np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * self.size

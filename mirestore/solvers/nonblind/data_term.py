@@ -15,6 +15,7 @@ from ...operators import fft
 from ...operators.filters import dilated, smooth
 from .aliasing import finest_detail, may_alias
 
+MOST_LEAD = 4  # of a bracket's bright frame over the reference. Weights that leap further ring at strong edges.
 LEVEL_BLUR = 3.0  # pixels over which light is averaged to set shot noise; rougher weights slow the solver
 
 
@@ -126,7 +127,11 @@ def _read_samples(
         valid &= mask[view.rows, view.columns]
     level, aliasing = local_level(light, model.cfa), model.aliasing and model.aliasing * may_alias(model, view.frame)
     detail = finest_detail(light, model.cfa) if aliasing else level
-    _set_precision(precision, valid, level, detail, tuple(map(np.float32, (frame.shot, frame.read, aliasing))))
+    shot, read = frame.shot, frame.read
+    if frame.gain > 2**BRACKET_STOPS and model.reference is not None:
+        first = model.frames[model.reference]
+        shot, read = max(shot, first.shot * frame.gain / MOST_LEAD), max(read, first.read * frame.gain**2 / MOST_LEAD)
+    _set_precision(precision, valid, level, detail, tuple(map(np.float32, (shot, read, aliasing))))
     # Light above white shows only in darker frames, or as streaks. Without those, freedom there would be spent on dots.
     darkest = frame.gain < 1.2 * model.gain[model.used].min()
     clipped &= valid & (not (darkest and model.shake_extents[view.frame] < 1))
