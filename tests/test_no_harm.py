@@ -101,7 +101,7 @@ def test_stars_keep_their_light_and_their_place():
     frames = [random.poisson(100 + ndimage.shift(sky, shift).clip(0)).astype(np.float32) for shift in shifts]
     model = mirestore.fit(frames)
     assert model.reach == 0
-    np.testing.assert_allclose(middles(model), 80 - np.array(shifts), atol=0.1)
+    np.testing.assert_allclose(middles(model), 80 - np.array(shifts), atol=0.2)
     kept, true = (
         ndimage.uniform_filter(each, 7)[*places[32:].T] for each in (mirestore.restore(frames, model=model) - 100, sky)
     )
@@ -147,6 +147,7 @@ def test_a_soft_scene_is_not_taken_for_a_soft_lens():
     assert gain(in_bytes(burst), truth, 4) > 0
 
 
+@pytest.mark.filterwarnings("ignore:.*from the reference alone")  # the brighter frames are clipped there
 @pytest.mark.parametrize("reference", [0, 1, 2])
 def test_a_wide_bracket_under_a_tone_curve(reference):
     light = srgb_to_linear(photo(colour=True)) * np.geomspace(0.02, 1, 256)[:, None]

@@ -75,7 +75,7 @@ def _flat_values(luminance: Luminance, model: ForwardModel, index: int, partner:
     motion = np.linalg.inv(model.frames[partner].motion @ grid) @ model.frames[index].motion @ grid
     theirs = resample(theirs, motion, border=cv2.BORDER_REPLICATE)
     values = np.array([ours, theirs]).reshape(2, -1)
-    ranges = sum(cv2.morphologyEx(each, cv2.MORPH_GRADIENT, window).ravel() for each in (ours, theirs))
+    ranges = np.sum([cv2.morphologyEx(each, cv2.MORPH_GRADIENT, window).ravel() for each in (ours, theirs)], axis=0)
     usable = ((values > DARKEST) & (values < BRIGHTEST)).all(axis=0)
     flat = usable & (ranges <= np.median(ranges[usable])) if usable.any() else usable
     return values[:, flat][:, :: 1 + flat.sum() // 4000].astype(float)

@@ -51,8 +51,8 @@ def with_exposures(luminance: Luminance, model: ForwardModel) -> ForwardModel:
         partner = model.frames[partners[index]]
         if partner.balance is not None:
             balance = partner.balance * (1 if balance is None else balance)
-        exposure = {"gain": gain * partner.gain, "offset": offset + gain * partner.offset, "balance": balance}
-        model = model.with_frames({index: replace(model.frames[index], **exposure)})
+        frame = replace(model.frames[index], gain=gain * partner.gain, offset=offset + gain * partner.offset)
+        model = model.with_frames({index: replace(frame, balance=balance)})
     return replace(model, brightness=max(float(np.abs(filled(luminance.overviews[first])).mean()), 1e-4))
 
 

@@ -55,6 +55,8 @@ def is_focus_bracket(luminance: Luminance, model: ForwardModel) -> bool:
 
 def with_sharpest_trusted(luminance: Luminance, model: ForwardModel) -> ForwardModel:
     """The model with each frame's `agreement` set by its sharpness."""
+    luminance = replace(luminance, most_pixels=2 * luminance.most_pixels)  # the best focus shows in the finest detail
+    luminance.prepare(np.inf)
     small = overview_burst(luminance, model)[1]
 
     def sharpness(index: int) -> np.ndarray:

@@ -49,7 +49,8 @@ def best_response(luminance: Luminance, model: ForwardModel) -> Response:
         [Level(luminance.through(each), model, stage, Freedom(), luminance).unexplained() for each in responses]
     )
     if not revealed:
-        return _encoding(model, responses, *map(_relative_misfits, samples), rule.LEAST_GAIN)
+        srgb, linear = map(_relative_misfits, samples)
+        return _encoding(model, responses, srgb, linear, rule.LEAST_GAIN)
     misfits = _Misfits(samples)
     if misfits.count < BLOCK:
         return model.response

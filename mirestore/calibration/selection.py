@@ -13,7 +13,7 @@ from .validation import false_detail, held_out_misfits, validation_patches, vali
 
 SLIGHTEST_EXTENT = 0.25  # input pixels; the frames of a steady burst are fitted about so much
 SMOOTHING = 0.75  # the prior's weight for white noise in several frames
-SINGLE_SMOOTHING = 2.5  # times that; its kernel was fitted to this very noise
+KERNEL_SMOOTHING = 3.0  # times that at most, for the errors of kernels. A single image's was fitted to this very noise.
 # Cameras that demosaick, sharpen and compress draw detail that no other frame bears out. From this much of it, the
 # prior's weight doubles with each further part, and no lens is undone.
 FALSE_DETAIL = 0.005
@@ -70,8 +70,6 @@ def _smoothing(model: ForwardModel, processing: float) -> float:
     weight = SMOOTHING * min(model.coherence, 3) ** 0.5
     if model.cfa is not None:  # two colours in three are missing, and a kernel's errors make up for them
         return (3 if model.reach else 2.2) * weight
-    if model.reach and model.scale == 1:  # the kernels' own errors are such noise, most of all in a single image
-        return weight * (
-            SINGLE_SMOOTHING if len(model.used) == 1 else float(np.clip(model.coherence / 1.7, 1, SINGLE_SMOOTHING))
-        )
+    if model.reach and model.scale == 1:
+        return weight * float(np.clip(model.coherence / 1.7 if len(model.used) > 1 else np.inf, 1, KERNEL_SMOOTHING))
     return weight * (min(1 + processing, MOST_FROM_MOTION if model.may_disagree else 15) if model.scale > 1 else 1)

@@ -15,7 +15,7 @@ from ..solvers.blind.problem import Freedom
 from .sharpness import edge_variances, kernel_presence, phase_gain
 
 SHARP_VARIANCE = 0.33  # a frame with edges this narrow was not shaken across them
-VARIANCE_WEIGHTS = (1.3, 0.4)  # the second is for fine textures, in which the first lets the kernel run away
+VARIANCE_WEIGHTS = (1.15, 0.4)  # the second is for fine textures, in which the first lets the kernel run away
 LEAST_EXTENT = 2.2  # input pixels; a cartoon finds up to about this much blur in any photograph
 
 

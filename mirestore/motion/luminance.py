@@ -27,6 +27,8 @@ class Luminance:
         Where it is above ½, every frame is unknown.
     balances : tuple
         Each frame's `balance`, which is taken out.
+    most_pixels : int
+        In an overview.
     reduction : int
         The factor by which `overviews` are reduced.
     glare : CoarseMap or None
@@ -39,10 +41,11 @@ class Luminance:
     response: Response
     overlay: CoarseMap | None = None
     balances: tuple[np.ndarray | None, ...] = ()
+    most_pixels: int = OVERVIEW_PIXELS
 
     def __post_init__(self) -> None:
         self.size, cfa = self.burst.size, self.burst.cfa
-        self.reduction = min(int(np.ceil(np.sqrt(np.prod(self.size) / OVERVIEW_PIXELS))), max(1, min(self.size) // 16))
+        self.reduction = min(int(np.ceil(np.sqrt(np.prod(self.size) / self.most_pixels))), max(1, min(self.size) // 16))
         self.blur = np.ones((1, 1), np.float32) if cfa is None else _colour_merging_kernel(cfa)
         self.samples_per_pixel = self.burst.channels if cfa is None else 4  # about so many are averaged in a pixel
         self.glare: CoarseMap | None = None

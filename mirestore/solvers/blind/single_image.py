@@ -11,7 +11,7 @@ from ..._runtime.compilation import compiled
 from ...operators import fft
 from .updates import Estimate
 
-EDGE_PRICE = 0.025  # relative to the frame's variance
+EDGE_PRICE = 0.021  # relative to the frame's variance
 
 
 def update_cartoon(estimate: Estimate, contrast: float, iteration: int) -> None:

@@ -56,7 +56,7 @@ def _suspects(data: DataTerm) -> list[tuple[slice, slice]]:
         ]
         return smooth(imaging.adjoint(samples).sum(axis=0), sigma) * model.scale**2 / len(marks) / len(samples[0])
 
-    clipped, side = [each.any(axis=0) for each in data.by_frame(data.clipped_mask())], np.sqrt(np.prod(model.size))
+    clipped, side = [each.max(axis=0) for each in data.by_frame(data.clipped_mask())], np.sqrt(np.prod(model.size))
     lights = (sum(light[1:], light[0]) / len(light) for light in data.by_frame(data.light))
     marks = [highlight_pixels(light, mask, side) for light, mask in zip(lights, clipped, strict=True)]
     if not any(mark.any() for mark in marks) or not (suspect := share_on(marks, model.scale / 2) > LIKELY).any():
