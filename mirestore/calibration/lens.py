@@ -11,9 +11,9 @@ from scipy.signal import convolve2d
 from ..model.forward import ForwardModel
 from .sharpness import edge_variances, spectral_variances
 
-SOFTNESS = -0.12  # what the spectrum of a usual photograph shows with no lens, as a variance in output pixels
-FLOW_SOFTNESS = 0.35  # what the errors of flow add to that
-MOSAIC_SOFTNESS = 0.12  # the same for mosaics, in input pixels, since demosaicking leaves the most
+# The least and the most variance, in output pixels, that a sharp scene's own spectrum may show. The edges say which.
+SOFTNESS = -0.12, 0.23
+MOSAIC_SOFTNESS = 0.12  # that of mosaics, in input pixels, since demosaicking leaves the most
 UNDERSTATEMENT = 1.6  # how much wider than its sharpest edges a blur may be: the prior steepens them
 SLIGHT_SHAKE = 0.5  # input pixels
 FEWEST_VIEWS = 3
@@ -39,10 +39,11 @@ def estimate_lens(scenes: list[np.ndarray], model: ForwardModel, belief: float) 
     # With hardly any shift between frames, the softness is that of interpolation.
     views = len(np.unique(model.motion[model.used, :2, 2].round(1), axis=0))
     if views >= FEWEST_VIEWS and (edges := edge_variances(pictures, scale)) is not None:
-        softness = (
-            SOFTNESS + FLOW_SOFTNESS * model.has_moving_scene if model.cfa is None else MOSAIC_SOFTNESS * scale**2
-        )
-        variances = spectral_variances(pictures, scale) - softness
+        variances = spectral_variances(pictures, scale)
+        if model.cfa is not None:
+            variances -= MOSAIC_SOFTNESS * scale**2
+        else:  # the errors of flow soften edges too
+            variances -= np.clip(np.inf if model.has_moving_scene else variances.mean() - 0.9 * edges.mean(), *SOFTNESS)
         # A smooth texture has a steep spectrum of its own, but then its edges are sharp.
         variances *= np.clip(UNDERSTATEMENT * edges.mean() / max(variances.mean(), 1e-9), 0, 1)
         likely = 1 / (1 + (max(variances.mean(), 0) / scale**2 / WIDEST_MEAN) ** 16)

@@ -157,11 +157,13 @@ def _with_law(
     levels = np.array([max(levels[each].mean(), 0) for each in bins])
     variances = np.array([_trimmed_mean(squares[each]) for each in bins])
     if details is not None and len(model.used) == 1 and not model.reach:
-        texture = (np.array([details[each].mean() for each in bins]) - variances) / (TEXTURE_RATIO - 1)
-        variances = np.maximum(variances - texture.clip(0), variances / 16)
+        flattest = slice(None, None, 3)
+        ratio = np.median([details[each].mean() for each in bins[flattest]] / variances[flattest].clip(least))
+        variances = variances[flattest] * np.clip(1 - (ratio - 1) / (TEXTURE_RATIO - 1), 1 / 16, 1)
+        levels = levels[flattest]
     variances = variances.clip(least)
     terms = np.transpose([levels / model.brightness, np.ones_like(levels)]) * variances.mean() / variances[:, None]
-    shot, read = nnls(terms, np.ones(len(bins)))[0] * variances.mean()
+    shot, read = nnls(terms, np.ones(len(levels)))[0] * variances.mean()
     shot, read = shot / model.brightness, max(read, least, variances.min() / 10)
     noise = np.sqrt(np.median((shot * levels + read) * model.response.slope(levels) ** 2))
     return replace(model.frames[index], shot=shot, read=read, noise=noise)

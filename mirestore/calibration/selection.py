@@ -29,15 +29,15 @@ def calibrated(
     What is `fixed` stays as it is, and fixed noise is that of the `initial` model.
     """
     burst, regions, rough = luminance.burst, validation_regions(luminance, model), model
-    several = len(model.used) > 1
+    several, worth = len(model.used) > 1, np.inf
     # Noise that the pairs showed beyond the rough estimate may be white or not. Less than that estimate has to be.
     white = min(model.coherence, model.coherence**0.5)
     model = replace(
         model, frames=tuple(scaled(frame, white) for frame in model.frames), smoothing=SMOOTHING, aliasing=1.0
     )
     if "blur" not in fixed and model.shake_extents.max() < SLIGHTEST_EXTENT:
-        model = model.at_rest()
-    patches, worth = validation_patches(burst, model, regions), np.inf
+        model, worth = model.at_rest(), 0.0 if model.reach else np.inf
+    patches = validation_patches(burst, model, regions)
     if model.reach and several and "blur" not in fixed:
         at_rest = validation_patches(burst, model.at_rest(), regions)
         if (worth := rule.gain(held_out_misfits(at_rest), held_out_misfits(patches))) <= rule.LEAST_GAIN:

@@ -13,7 +13,8 @@ from ..solvers.blind.problem import Freedom
 from . import rule
 
 SHAKEN = 0.7  # a power deficit of a half. Steady frames stay under 0.6, and a shake of two pixels gives over 0.9.
-SLIGHT_SHIFT = 2.0  # input pixels that a pose may reach if no frame is `SHAKEN`
+STEADY = 0.25  # below this, not even a noisy burst hides a shake
+SLIGHT_SHIFT = 2.0  # input pixels that a pose may then reach
 ZONES = 8  # fewer miss the path's bends, and more have too little texture each
 
 
@@ -29,9 +30,10 @@ def searched(
         freedom = replace(freedom, anchor=model.used[int(deficits.argmin())])
     if np.any(still & (deficits > SHAKEN)):
         return pyramid.search(luminance, model, freedom, advance), freedom
-    if still.all():  # only enlarging gains from so slight a shake, and in a bracket it would fit the tone curve
-        wanted = model.scale > 1 and not model.is_bracket
-        freedom = replace(freedom, longest_shift=min(freedom.longest_shift, SLIGHT_SHIFT * wanted))
+    if still.all() and model.is_bracket:  # a slight shake would fit the errors of its tone curve
+        freedom = replace(freedom, longest_shift=0)
+    elif still.all() and deficits.max() < STEADY:  # only enlarging gains from what shake there may be
+        freedom = replace(freedom, longest_shift=min(freedom.longest_shift, SLIGHT_SHIFT * (model.scale > 1)))
     return pyramid.search(luminance, model, replace(freedom, longest_shift=0), advance), freedom
 
 

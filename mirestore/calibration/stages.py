@@ -18,7 +18,7 @@ from ..motion.luminance import Luminance
 from ..motion.start import first_model, realigned
 from ..solvers.blind import pyramid
 from ..solvers.blind.problem import Freedom
-from . import shake
+from . import rule, shake
 from .bracket import bracket_response
 from .defects import without_defects
 from .exposure import with_exposures
@@ -32,6 +32,7 @@ from .selection import SLIGHTEST_EXTENT, calibrated
 from .single_image import common_shake, single_image_shake
 
 NOTABLE_EXTENT = 1.5  # input pixels; a slighter shake hardly shows
+SHAKE_DROPPED = "the estimated shake does not predict held-out samples, so the frames are merged without deblurring"
 DOUBTFUL_GAIN = 0.22  # notable shakes that were well fitted gain 0.8 to 2.6, or 0.3 in heavy noise
 
 
@@ -81,14 +82,17 @@ def fit_model(burst: Burst, request: Request, bar: Progress, share: float) -> Fo
                 return signed(with_sharpest_trusted(luminance, model), burst)
         elif panned := common_shake(luminance, model, freedom):
             model, settled = panned, settled | {"blur"}  # held-out samples cannot judge a blur that all frames share
-    fitted = _merged(luminance, model, replace(request, fixed=settled), deficits, bar, share)
+    request = replace(request, fixed=settled)
+    fitted = _merged(luminance, model, request, deficits, bar, share)
     if fitted.worth < DOUBTFUL_GAIN and fitted.extent > NOTABLE_EXTENT and not model.reach:
         # Frames that are blurred alike agree on a blurred scene. The sharpest frame then has to say what it is.
-        anchored = replace(request, fixed=settled, anchor=model.used[int(deficits.mean(axis=0).argmin())])
-        fitted = _merged(luminance, model, anchored, deficits, bar, 0)
-    if fitted.extent > NOTABLE_EXTENT and not fitted.model.reach:
-        message = "the estimated shake does not predict held-out samples, so the frames are merged without deblurring"
-        warnings.warn(message, RestorationWarning, stacklevel=3)
+        anchored = replace(request, anchor=model.used[int(deficits.mean(axis=0).argmin())])
+        fitted = max(fitted, _merged(luminance, model, anchored, deficits, bar, 0), key=lambda each: each.worth)
+    if fitted.worth <= rule.LEAST_GAIN and (fitted.extent > NOTABLE_EXTENT or deficits.max() > shake.SHAKEN):
+        if fitted.extent > NOTABLE_EXTENT:
+            warnings.warn(SHAKE_DROPPED, RestorationWarning, stacklevel=3)
+        # The motion was found through the false shakes.
+        fitted = _merged(luminance, model.at_rest(), replace(request, max_blur=0), deficits, bar, 0)
     _warn_if_unmerged(fitted.model)
     return signed(fitted.model, burst)
 

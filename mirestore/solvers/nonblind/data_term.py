@@ -136,6 +136,6 @@ def _read_samples(
     darkest = frame.gain < 1.2 * model.gain[model.used].min()
     clipped &= valid & (not (darkest and model.shake_extents[view.frame] < 1))
     if frame.gain > 2**BRACKET_STOPS:  # such a frame would hold x at its own clipping level, by its great weight
-        precision *= ~dilated(clipped.any(axis=0), 1)
+        precision *= ~dilated(clipped.max(axis=0), 1)
     if frame.offset:
         light -= frame.offset
