@@ -15,6 +15,7 @@ from . import rule
 SHAKEN = 0.7  # a power deficit of a half. Steady frames stay under 0.6, and a shake of two pixels gives over 0.9.
 STEADY = 0.25  # below this, not even a noisy burst hides a shake
 SLIGHT_SHIFT = 2.0  # input pixels that a pose may then reach
+READOUT_MARGIN = 0.25  # a rolling shutter gives 0.4 to 0.7; parallax, subjects and warm air up to 0.1
 ZONES = 8  # fewer miss the path's bends, and more have too little texture each
 
 
@@ -40,32 +41,23 @@ def searched(
 def with_readout(luminance: Luminance, model: ForwardModel, freedom: Freedom) -> tuple[ForwardModel, Freedom]:
     """The model searched again in bands along the sensor's readout, if their own shakes earn their place.
 
-    A rolling shutter first shows in the flow, which is then about the same along each of the sensor's rows. Under a
-    shake of less than a pixel, that flow is all there is to it.
+    Any flaw of the model gains a little from bands, whichever way they run. So each way is judged against the other.
     """
-    stated = luminance.burst.metadata[model.used[0]].get("readout")
-    flows = [frame.flow.values for frame in model.frames if frame.flow is not None]
-    misfits = {axis: _misfits_of_lines(flows, axis) for axis in ((0, 1) if stated is None else [int(stated)])}
-    axis = max(misfits, key=lambda each: rule.gain(*misfits[each]))
-    if np.median(model.shake_extents[model.used]) < 1 or rule.gain(*misfits[axis]) < 0:
-        return model, freedom
-    banded = replace(freedom, zones=(1, ZONES) if axis else (ZONES, 1))
-    stage = pyramid.final_stage(model)
-    level = Level(luminance, model, replace(stage, budget=stage.budget / 2, iterations=CYCLE + 1), banded)
-    held = level.hold_out_patches()
-    shared = level.run(hold_shakes=True).misfits()[:, held]
-    if not rule.earns_its_place(shared.ravel(), level.run().misfits()[:, held].ravel()):
+    ways = [replace(freedom, zones=zones) for zones in ((ZONES, 1), (1, ZONES))]
+    gains = [_gain_of_bands(luminance, model, each) for each in ways]
+    axis = int(luminance.burst.metadata[model.used[0]].get("readout", np.argmax(gains)))
+    if gains[axis] - gains[1 - axis] <= READOUT_MARGIN:
         return model, freedom
     # What the shared shakes made of the frames would only mislead the bands.
     start = replace(model, frames=tuple(replace(frame, flow=None, agreement=None) for frame in model.at_rest().frames))
-    return pyramid.search(luminance, start, banded, lambda share: None, 1.25 * model.shake_extents.max()), banded
+    coarsest = max(2, 1.25 * model.shake_extents.max())
+    return pyramid.search(luminance, start, ways[axis], lambda share: None, coarsest), ways[axis]
 
 
-def _misfits_of_lines(flows: list[np.ndarray], axis: int) -> tuple[np.ndarray, np.ndarray]:
-    """How far the flow in one half of each line across an axis is from none, and from that in the other half."""
-    fitted, held = np.array_split(np.concatenate([flow.swapaxes(0, axis) for flow in flows]), 2, axis=1)
-    rigid, by_lines = (
-        np.square(held - guess).sum(axis=2).mean(axis=1) + 0.01
-        for guess in (0, np.median(fitted, axis=1, keepdims=True))
-    )
-    return rigid, by_lines
+def _gain_of_bands(luminance: Luminance, model: ForwardModel, freedom: Freedom) -> float:
+    """The `rule.gain` of a shake for each zone, over one for the whole frame, after a short trial."""
+    stage = pyramid.final_stage(model)
+    level = Level(luminance, model, replace(stage, budget=0.3 * stage.budget, iterations=CYCLE), freedom)
+    held = level.hold_out_patches()
+    shared = level.run(hold_shakes=True).misfits()[:, held]
+    return rule.gain(shared.ravel(), level.run().misfits()[:, held].ravel())
