@@ -31,7 +31,10 @@ class CoarseMap:
     origin: tuple[float, float] = (0.0, 0.0)
 
     def on_grid(self, to_frame: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-        """Bilinear values on a grid that the affine map `to_frame` lays over the frame."""
+        """Bilinear values on a grid that the affine map `to_frame` lays over the frame, or on a stack of them."""
+        if to_frame.ndim == 3:
+            tall = self.at(project_grid(to_frame, shape).swapaxes(0, 1).reshape(2, -1, shape[1]))
+            return tall.reshape(-1, *shape, *tall.shape[2:])
         to_values = np.linalg.inv(rescaling(self.step, self.origin)) @ to_frame
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         matrix = to_values[[1, 0]][:, [1, 0, 2]]  # OpenCV counts columns first
@@ -112,10 +115,13 @@ class FrameModel:
         as_floats(self, "gain", "shot", "read", "noise", "offset")
 
     def positions(self, to_frame: np.ndarray, shape: tuple[int, int], from_reference: np.ndarray) -> np.ndarray:
-        """T as (2, h, w) positions: of a grid laid over this frame, in a grid that is scaled from the reference."""
+        """T as (2, h, w) positions: of a grid laid over this frame, in a grid that is scaled from the reference.
+
+        Stacks of grids give a stack of positions.
+        """
         positions = project_grid(from_reference @ self.motion @ to_frame, shape)
         if self.flow is not None:
-            positions += np.float32(from_reference[0, 0]) * np.moveaxis(self.flow.on_grid(to_frame, shape), 2, 0)
+            positions += np.float32(from_reference.flat[0]) * np.moveaxis(self.flow.on_grid(to_frame, shape), -1, -3)
         return positions
 
     def sources(self, to_reference: np.ndarray, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:

@@ -35,23 +35,27 @@ class _Room(NamedTuple):
 
 
 @compiled
-def forward(images: np.ndarray, layout: Layout, factors: np.ndarray, spectra: np.ndarray, add: bool) -> None:
-    """Set, or `add` to, the spectra of each image's tiles in turn, times the conjugates of the `factors`, if any."""
+def forward(
+    images: np.ndarray, layout: Layout, factors: np.ndarray, which: np.ndarray, spectra: np.ndarray, add: bool
+) -> None:
+    """Set, or `add` to, the spectra of each image's tiles in turn, times the conjugates of `factors[which]`."""
     room, count = _room(spectra.shape[1], spectra.shape[2] - 1), len(layout.tops) * len(layout.lefts)
-    for index in range(len(spectra)):
-        _transform_rows(images[index // count], layout, index % count, room)
-        _transform_columns(room.middle, layout.down, factors, index, spectra[index], add)
+    for tile, image in np.ndindex(count, len(images)):  # a tile's factor stays in the cache for all images
+        index = image * count + tile
+        _transform_rows(images[image], layout, tile, room)
+        _transform_columns(room.middle, layout.down, factors, which[index], spectra[index], add)
 
 
 @compiled
-def inverse(spectra: np.ndarray, factors: np.ndarray, layout: Layout, images: np.ndarray) -> None:
-    """Set each image to the sum of its tiles, from their spectra times the `factors`, if any."""
+def inverse(spectra: np.ndarray, factors: np.ndarray, which: np.ndarray, layout: Layout, images: np.ndarray) -> None:
+    """Set each image to the sum of its tiles, from their spectra times `factors[which]`, if there are any."""
     room, count = _room(spectra.shape[1], spectra.shape[2] - 1), len(layout.tops) * len(layout.lefts)
-    for index in range(len(spectra)):
-        if index % count == 0:
-            images[index // count].reshape(-1)[:] = 0
-        _invert_columns(spectra[index], layout.down, factors, index, room.middle)
-        _invert_rows(room, layout, index % count, images[index // count])
+    for tile, image in np.ndindex(count, len(images)):
+        index = image * count + tile
+        if tile == 0:
+            images[image].reshape(-1)[:] = 0
+        _invert_columns(spectra[index], layout.down, factors, which[index], room.middle)
+        _invert_rows(room, layout, tile, images[image])
 
 
 @inlined
@@ -88,7 +92,7 @@ def _transform_columns(
     middle: np.ndarray, down: Plan, factors: np.ndarray, index: int, spectrum: np.ndarray, add: bool
 ) -> None:
     rows, last = len(spectrum), spectrum.shape[1] - LANES
-    strips, factor = len(middle) // rows, factors[index % len(factors)] if len(factors) else spectrum
+    strips, factor = len(middle) // rows, factors[index] if len(factors) else spectrum
     for strip in range(strips):
         transform(middle, strip * rows, down)
     for k in range(rows):
@@ -105,7 +109,7 @@ def _transform_columns(
 @inlined
 def _invert_columns(spectrum: np.ndarray, down: Plan, factors: np.ndarray, index: int, middle: np.ndarray) -> None:
     rows, last = len(spectrum), spectrum.shape[1] - LANES
-    strips, factor = len(middle) // rows, factors[index % len(factors)] if len(factors) else spectrum
+    strips, factor = len(middle) // rows, factors[index] if len(factors) else spectrum
     for k in range(rows):
         for strip in range(strips):
             column = min(strip * LANES, last)

@@ -13,13 +13,14 @@ NEXT, AFTER_NEXT = np.uint64(1), np.uint64(2)
 
 
 @compiled
-def project_grid(homography: np.ndarray, positions: np.ndarray) -> None:
-    (a, b, c), (d, e, f), (g, h, i) = homography[0], homography[1], homography[2]
-    for row in range(positions.shape[1]):
-        for column in range(positions.shape[2]):
-            depth = 1 / (g * row + h * column + i)
-            positions[0, row, column] = (a * row + b * column + c) * depth
-            positions[1, row, column] = (d * row + e * column + f) * depth
+def project_grid(homographies: np.ndarray, positions: np.ndarray) -> None:
+    for grid in range(len(homographies)):
+        (a, b, c), (d, e, f), (g, h, i) = homographies[grid, 0], homographies[grid, 1], homographies[grid, 2]
+        for row in range(positions.shape[2]):
+            for column in range(positions.shape[3]):
+                depth = 1 / (g * row + h * column + i)
+                positions[grid, 0, row, column] = (a * row + b * column + c) * depth
+                positions[grid, 1, row, column] = (d * row + e * column + f) * depth
 
 
 @inlined

@@ -10,7 +10,11 @@ class Differences(LinearOperator):
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         check_floats(x, (None,) * max(2, x.ndim), "the input of Differences")
-        return np.stack([np.roll(x, -1, axis) - x for axis in (-2, -1)])
+        result = np.empty((2, *x.shape), x.dtype)
+        for image, out in ((x.swapaxes(-1, -2), result[0].swapaxes(-1, -2)), (x, result[1])):
+            np.subtract(image[..., 1:], image[..., :-1], out=out[..., :-1])
+            np.subtract(image[..., 0], image[..., -1], out=out[..., -1])
+        return result
 
     def adjoint(self, y: np.ndarray) -> np.ndarray:
         check_floats(y, (2, *(None,) * max(2, y.ndim - 1)), "the input of Differences.adjoint")

@@ -9,7 +9,7 @@ import numpy as np
 from .base import LinearOperator, Shape, check_floats
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Tiling(LinearOperator):
     """(channels, rows, columns) to (channels, tiles, tile rows, tile columns), with tiles in reading order.
 

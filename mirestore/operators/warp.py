@@ -82,9 +82,9 @@ def project(homography: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 def project_grid(homography: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    """Where a homography takes each pixel of a grid: (2, rows, columns) float32."""
-    positions = memory.empty((2, *shape), np.float32)
-    _warp.project_grid(np.ascontiguousarray(homography, float), positions)
+    """Where a homography, or each of a stack, takes each pixel of a grid: (..., 2, rows, columns) float32."""
+    positions = memory.empty((*homography.shape[:-2], 2, *shape), np.float32)
+    _warp.project_grid(np.ascontiguousarray(homography, float).reshape(-1, 3, 3), positions.reshape(-1, 2, *shape))
     return positions
 
 

@@ -56,12 +56,10 @@ def algorithm_1(problem: Problem) -> ForwardModel:
     for _ in range(ITERATIONS):
         updates.update_image(estimate)  # x
         variances = updates.update_variances(estimate)  # γ
-        correlations = updates.autocorrelations(estimate)
-        for index, frame in enumerate(estimate.frames):
-            problem.align(index)  # T
-            z = updates.posterior_variance(frame, variances)
-            updates.update_weights(estimate, frame, problem.candidates(frame), z, correlations)  # w
-            frame.noise = updates.update_noise(frame, z) + LEAST_NOISE * problem.texture  # λ
+        problem.align()  # T
+        z = updates.posterior_variance(estimate, variances)
+        updates.update_weights(estimate, problem.candidates(), z)  # w
+        estimate.noise = updates.update_noise(estimate, z) + LEAST_NOISE * problem.texture  # λ
     return problem.model()
 
 

@@ -1,46 +1,101 @@
-"""Numba kernels of the blind solver, each one fused pass over first differences."""
+"""Numba kernels of the blind solver, each one fused pass over first differences or their spectra."""
 
 import numpy as np
 
-from ..._runtime.compilation import compiled, compiled_sum
+from ..._runtime.compilation import compiled, compiled_sum, inlined
 
 HALF, ZERO, TWO, FOUR, TINY = np.float32(0.5), np.float32(0), np.float32(2), np.float32(4), np.float32(1e-30)
 
 
-@compiled
-def difference_energy(values: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each patch ‖∇ values‖² over the pairs of known samples, and half of its gradient, ∇ᵀ∇ values."""
-    count, rows, columns = values.shape
-    energy, gradient = np.zeros(count), np.zeros_like(values)
-    across, squares = np.zeros(columns + 1, values.dtype), np.empty(columns, values.dtype)
-    for patch in range(count):
-        squares[:] = 0
-        for row in range(rows):
-            here, mask, out = values[patch, row], known[patch, row], gradient[patch, row]
-            for i in range(columns - 1):
-                across[i + 1] = (here[i + 1] - here[i]) * mask[i] * mask[i + 1]
-            for i in range(columns):
-                out[i] += across[i] - across[i + 1]
-                squares[i] += across[i] * across[i]
-            if row + 1 < rows:
-                below, mask_below, out_below = values[patch, row + 1], known[patch, row + 1], gradient[patch, row + 1]
-                for i in range(columns):
-                    down = (below[i] - here[i]) * mask[i] * mask_below[i]
-                    out[i] -= down
-                    out_below[i] = down
-                    squares[i] += down * down
-        energy[patch] = squares.sum()
-    return energy, gradient
+@compiled_sum
+def difference_energy(values: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """For each patch and frame, ‖∇ values‖² over the pairs of known samples."""
+    energy, (rows, columns) = np.zeros(values.shape[:2]), values.shape[2:]
+    for patch, frame, row in np.ndindex(values.shape[:3]):
+        here, mask, total = values[patch, frame, row], known[patch, frame, row], ZERO
+        below, mask_below = values[patch, frame, min(row + 1, rows - 1)], known[patch, frame, min(row + 1, rows - 1)]
+        for i in range(columns - 1):
+            down, across = (below[i] - here[i]) * mask_below[i], (here[i + 1] - here[i]) * mask[i + 1]
+            total += (down * down + across * across) * mask[i] * mask[i]
+        energy[patch, frame] += total + ((below[-1] - here[-1]) * mask[-1] * mask_below[-1]) ** 2
+    return energy
 
 
 @compiled
-def _differences(image: np.ndarray, row: int, down: np.ndarray, across: np.ndarray) -> None:
+def difference_gradient(values: np.ndarray, known: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """∇ᵀ∇ values over the same pairs, times a factor for each patch and frame."""
+    gradient, (rows, columns) = np.empty_like(values), values.shape[2:]
+    size = rows * columns
+    # Each difference, after as many zeros as lie between its two samples.
+    down, across = np.zeros(size + columns, values.dtype), np.zeros(size + 1, values.dtype)
+    for patch, frame in np.ndindex(factors.shape):
+        plane, mask, out = values[patch, frame].ravel(), known[patch, frame].ravel(), gradient[patch, frame].ravel()
+        for apart, differences in ((columns, down), (np.intp(1), across)):
+            other, other_mask, ends = plane[apart:], mask[apart:], differences[apart:]
+            for i in range(size - apart):
+                ends[i] = (other[i] - plane[i]) * mask[i] * other_mask[i]
+        across[::columns] = 0
+        factor, below, beside = np.float32(factors[patch, frame]), down[columns:], across[1:]
+        for i in range(size):
+            out[i] = factor * (down[i] - below[i] + across[i] - beside[i])
+    return gradient
+
+
+@compiled_sum
+def column_energy(spectra: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each patch and frame, the mean of weights × |spectrum|² over all frequencies, from those of `rfft2`."""
+    energy, (rows, columns) = np.empty(spectra.shape[:2]), weights.shape
+    doubled = np.repeat(weights, 2).reshape(rows, -1)
+    doubled[:, 2:-2] *= TWO  # these also stand for their mirror images
+    shares = doubled.ravel()
+    for patch, frame in np.ndindex(energy.shape):
+        parts, total = spectra[patch, frame].view(np.float32).ravel(), ZERO
+        for i in range(len(parts)):
+            total += shares[i] * parts[i] * parts[i]
+        energy[patch, frame] = total / (rows * 2 * (columns - 1))
+    return energy
+
+
+@compiled
+def weighted_power(spectra: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each patch, the sum over the frames of weight × |spectrum|²."""
+    power = np.zeros((len(spectra), spectra.shape[2], spectra.shape[3]), np.float32)
+    for patch, frame in np.ndindex(weights.shape):
+        spectrum, total, weight = spectra[patch, frame].ravel(), power[patch].ravel(), np.float32(weights[patch, frame])
+        for i in range(len(total)):
+            total[i] += weight * (spectrum[i].real * spectrum[i].real + spectrum[i].imag * spectrum[i].imag)
+    return power
+
+
+@compiled
+def add_scaled(planes: np.ndarray, changes: np.ndarray, factors: np.ndarray) -> None:
+    """Add the changes, times a factor for each patch and frame."""
+    for patch, frame in np.ndindex(factors.shape):
+        plane, change, factor = planes[patch, frame].ravel(), changes[patch, frame].ravel(), factors[patch, frame]
+        for i in range(len(plane)):
+            plane[i] += factor * change[i]
+
+
+@inlined
+def take_differences(image: np.ndarray, row: int, down: np.ndarray, across: np.ndarray) -> None:
+    """One row of ∇ image, which wraps around."""
     here, below = image[row], image[(row + 1) % len(image)]
     for i in range(len(here)):
         down[i] = below[i] - here[i]
     for i in range(len(here) - 1):
         across[i] = here[i + 1] - here[i]
     across[-1] = here[0] - here[-1]
+
+
+@inlined
+def give_differences(image: np.ndarray, row: int, down: np.ndarray, across: np.ndarray) -> None:
+    """Add ∇ᵀ of one row of differences to the image."""
+    here, below = image[row], image[(row + 1) % len(image)]
+    for i in range(len(here)):
+        below[i] += down[i]
+    for i in range(1, len(here)):
+        here[i] += across[i - 1] - across[i] - down[i]
+    here[0] += across[-1] - across[0] - down[0]
 
 
 @compiled
@@ -56,8 +111,8 @@ def shrink_differences(images: np.ndarray, duals: np.ndarray, variances: np.ndar
     for patch in range(count):
         variance, scale = np.float32(variances[patch]), np.float32(variances[patch] / penalty)
         for row in range(rows):
-            _differences(images[patch], row, down, across)
-            dual_down, dual_across = duals[0, patch, row], duals[1, patch, row]
+            take_differences(images[patch], row, down, across)
+            dual_down, dual_across = duals[patch, 0, row], duals[patch, 1, row]
             for i in range(columns):
                 square = HALF * (down[i] * down[i] + across[i] * across[i])
                 threshold = TWO * scale / (np.sqrt(square) + np.sqrt(square + FOUR * variance))
@@ -65,12 +120,7 @@ def shrink_differences(images: np.ndarray, duals: np.ndarray, variances: np.ndar
                 removed = min(threshold / np.sqrt(HALF * (a * a + b * b) + TINY), np.float32(1))
                 dual_down[i], dual_across[i] = removed * a, removed * b
                 down[i], across[i] = a - TWO * removed * a, b - TWO * removed * b
-            out, out_below = result[patch, row], result[patch, (row + 1) % rows]
-            for i in range(columns):
-                out_below[i] += down[i]
-            for i in range(1, columns):
-                out[i] += across[i - 1] - across[i] - down[i]
-            out[0] += across[-1] - across[0] - down[0]
+            give_differences(result[patch], row, down, across)
     return result
 
 
@@ -98,13 +148,13 @@ def settled_variances(squares: np.ndarray, curvatures: np.ndarray) -> np.ndarray
 
 @compiled_sum
 def posterior_sums(variances: np.ndarray, curvatures: np.ndarray) -> np.ndarray:
-    """For each patch, the sum of γ / (1 + c γ)."""
-    sums = np.empty(len(variances))
-    for patch in range(len(variances)):
-        gamma, curvature, total = variances[patch].ravel(), curvatures[patch], ZERO
+    """For each patch and frame, the sum of γ / (1 + c γ)."""
+    sums = np.empty(curvatures.shape)
+    for patch, frame in np.ndindex(sums.shape):
+        gamma, curvature, total = variances[patch].ravel(), curvatures[patch, frame], ZERO
         for i in range(len(gamma)):
             total += gamma[i] / (np.float32(1) + curvature * gamma[i])
-        sums[patch] = total
+        sums[patch, frame] = total
     return sums
 
 

@@ -6,8 +6,8 @@ from ..._runtime.compilation import compiled
 
 
 @compiled
-def pose_gram(nodes: np.ndarray, jacobians: np.ndarray, correlations: np.ndarray) -> np.ndarray:
-    """Σ over patches of Bᵀ R B, from each patch's autocorrelation R and its shift for one lattice step.
+def pose_gram(nodes: np.ndarray, jacobians: np.ndarray, correlations: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Σ over patches of share × Bᵀ R B, from each patch's autocorrelation R and its shift for a lattice step.
 
     Shifts are linear in the pose, so an entry depends only on the difference of two nodes, and most repeat.
     """
@@ -16,14 +16,14 @@ def pose_gram(nodes: np.ndarray, jacobians: np.ndarray, correlations: np.ndarray
     sides = 2 * spans + 1
     keys = (nodes[:, 0] * sides[1] + nodes[:, 1]) * sides[2] + nodes[:, 2]
     known = np.full(sides.prod() // 2 + 1, np.nan, np.float32)
-    gram = np.empty((count, count), np.float32)
+    gram, patches = np.empty((count, count), np.float32), np.nonzero(shares)[0]
     for i in range(count):
         for j in range(count):
             key = np.uint64(abs(keys[i] - keys[j]))
             if np.isnan(known[key]):
                 a, b, c = nodes[i, 0] - nodes[j, 0], nodes[i, 1] - nodes[j, 1], nodes[i, 2] - nodes[j, 2]
                 total = 0.0
-                for patch in range(len(jacobians)):
+                for patch in patches:
                     row = radius + jacobians[patch, 0, 0] * a + jacobians[patch, 0, 1] * b + jacobians[patch, 0, 2] * c
                     col = radius + jacobians[patch, 1, 0] * a + jacobians[patch, 1, 1] * b + jacobians[patch, 1, 2] * c
                     if 0 <= row < 2 * radius and 0 <= col < 2 * radius:
@@ -31,7 +31,7 @@ def pose_gram(nodes: np.ndarray, jacobians: np.ndarray, correlations: np.ndarray
                         down, across, near = row - top, col - left, correlations[patch]
                         upper = near[top, left] + across * (near[top, left + 1] - near[top, left])
                         lower = near[top + 1, left] + across * (near[top + 1, left + 1] - near[top + 1, left])
-                        total += upper + down * (lower - upper)
+                        total += shares[patch] * (upper + down * (lower - upper))
                 known[key] = total
             gram[i, j] = known[key]
     return gram

@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 from scipy.interpolate import CubicSpline
 
+from ..._runtime.threads import parallel_map
 from ...model.forward import ForwardModel
 from ...model.frame import CoarseMap, FrameModel
-from ...operators import Camera, fft
+from ...operators import Camera
 from ...operators.poses import zone_shares
 from ...operators.warp import project, rescaling
 from ._gradients import alignment_moments
-from .updates import Estimate, FrameEstimate
+from .estimate import Estimate, patchwise
 
 BLOCK = 8  # samples along a side of the blocks within which a correction is taken as one shift
 OUTLIER = 3  # a block with this many times the usual misfit counts half
@@ -21,26 +22,36 @@ BENDING_SHARE = 0.6  # of what a burst seems to have; the rest is taken for nois
 
 
 def realigned(
-    estimate: Estimate,
-    unknowns: FrameEstimate,
-    frame: FrameModel,
-    size: tuple[int, int],
-    bending: float,
-    shifts_only: bool,
-) -> tuple[FrameModel, float]:
-    """A frame after one step of its motion, which its `unknowns` follow; and how far it moved, in latent pixels."""
-    patches, seen = estimate.patches, unknowns.observation
-    slopes = seen.warp.slopes(fft.irfft2(estimate.through_lens, unknowns.transfer)[:, None])[:, :, 0]
-    moments = alignment_moments(slopes, unknowns.residual, seen.known, BLOCK)
-    moments[..., :6] *= unknowns.precision[:, None, None, None]
-    middles = np.indices(moments.shape[1:3]).reshape(2, -1).T * BLOCK + (BLOCK - 1) / 2
-    points = project(frame.motion, np.concatenate([project(grid, middles) for grid in seen.grids]))
-    motion = refined_motion(frame.motion, moments.reshape(-1, 7), points, size, patches.pixel, bending, shifts_only)
-    moved = np.abs(project(motion, patches.centres) - project(frame.motion, patches.centres)).mean() / patches.pixel
-    frame = replace(frame, motion=motion)
-    seen.warp = patches.warp(frame, seen.grids)
-    estimate.refresh(unknowns)
-    return frame, float(moved)
+    estimate: Estimate, frames: list[FrameModel], size: tuple[int, int], shifts_only: bool
+) -> tuple[list[FrameModel], float]:
+    """The frames after one step of their motion, which the estimate follows; and how far they moved, in its pixels."""
+    patches, seen, bending = estimate.patches, estimate.seen, usual_bending([frame.motion for frame in frames], size)
+    moments = _moments(estimate)
+    middles = np.indices(moments.shape[2:4]).reshape(2, -1).T * BLOCK + (BLOCK - 1) / 2
+    moved, distances = [], []
+    for at, frame in enumerate(frames):
+        points = project(frame.motion, (middles * patches.step + seen.grids[:, at, None, :2, 2]).reshape(-1, 2))
+        own = moments[:, at].reshape(-1, 7)
+        motion = refined_motion(frame.motion, own, points, size, patches.pixel, bending, shifts_only)
+        moved.append(replace(frame, motion=motion))
+        distances.append(np.abs(project(motion, patches.centres) - project(frame.motion, patches.centres)))
+
+    def lay_out(at: int) -> None:
+        seen.positions[:, at] = patches.positions(moved[at], seen.grids[:, at])
+
+    parallel_map(lay_out, range(len(frames)))
+    patchwise(Estimate.refresh)(estimate)
+    return moved, float(np.mean(distances) / patches.pixel)
+
+
+@patchwise
+def _moments(estimate: Estimate) -> np.ndarray:
+    """The `alignment_moments` of each patch and frame, in proportion to their precision."""
+    slopes, residual, known = estimate.slopes(), estimate.residual, estimate.seen.known
+    stack = -1, *known.shape[2:]
+    moments = alignment_moments(slopes.reshape(2, *stack), residual.reshape(stack), known.reshape(stack), BLOCK)
+    moments[..., :6] *= estimate.precision.reshape(-1, 1, 1, 1)
+    return moments.reshape(*known.shape[:2], *moments.shape[1:])
 
 
 def refined_motion(

@@ -1,12 +1,14 @@
 """The candidate poses: the few nodes of a regular lattice that lie near the camera's path."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import cv2
 import numpy as np
 from scipy import ndimage
 
+from ..._runtime.compilation import compiled
 from ...operators import Shake
 
 FAINT = 0.05  # weights below this share of the peak are noise
@@ -15,8 +17,6 @@ STRAY = 4.0  # and a pose further than this many standard deviations from the me
 SHORT_PATH = 6.0  # nodes of standard deviation; the fast stretches of a longer path are faint by nature
 PATH_BLUR = 1.0  # nodes over which the path's roll is averaged
 MOST_POSES = 2000  # a path of 100 pixels has no more. It bounds the time and memory of the w step, whatever is shown.
-_BITS = 20
-_NEIGHBOURS = np.array(list(product((-1, 0, 1), repeat=3)))
 _CORNERS = np.array(list(product((0, 1), repeat=3)))
 
 
@@ -34,14 +34,14 @@ class Support:
         exact = shake.poses[:, None] / spacing
         nodes = np.floor(exact).astype(np.int64) + _CORNERS
         shares = (1 - np.abs(nodes - exact)).prod(axis=2) * shake.weights[:, None]
-        return cls(*_merged(nodes.reshape(-1, 3), shares.ravel()), spacing).keeping_positive()
+        return cls(*_merged(nodes.reshape(-1, 3), shares.ravel(), 0, 0), spacing).keeping_positive()
 
     @classmethod
     def mixed(cls, supports: list["Support"], shares: np.ndarray) -> "Support":
         """A weighted mean of supports on one lattice."""
         weights = np.concatenate([share * each.weights for share, each in zip(shares, supports, strict=True)])
         return cls(
-            *_merged(np.vstack([each.nodes for each in supports]), weights), supports[0].spacing
+            *_merged(np.vstack([each.nodes for each in supports]), weights, 0, 0), supports[0].spacing
         ).keeping_positive()
 
     @property
@@ -61,8 +61,7 @@ class Support:
 
     def grown(self, jacobians: np.ndarray, reach: float, roll: bool) -> "Support":
         """With every neighbouring node added at weight 0, but for those that shift a point by over `reach`."""
-        around = (self.nodes[:, None] + _NEIGHBOURS * [1, 1, roll]).reshape(-1, 3)
-        nodes, weights = _merged(np.vstack([self.nodes, around]), np.r_[self.weights, np.zeros(len(around))])
+        nodes, weights = _merged(self.nodes, self.weights, int(roll), 1)
         wider = Support(nodes, weights, self.spacing)
         return wider.keeping((wider._shifts(jacobians) <= reach) | (weights > 0))
 
@@ -76,29 +75,28 @@ class Support:
 
     def stray_rolls(self) -> np.ndarray:
         """How many steps each node's roll is from that of the path where it has about the same pitch and yaw."""
-        pixels, rolls = self._pixels(), self.nodes[:, 2]
-        mass, moment = (
-            cv2.GaussianBlur(self._kernel(values), (0, 0), PATH_BLUR, borderType=cv2.BORDER_CONSTANT)[pixels]
-            for values in (self.weights, self.weights * rolls)
-        )
-        return np.abs(rolls - moment / mass.clip(1e-30))
+        pixels, rolls = self._pixels, self.nodes[:, 2]
+        sums = np.dstack([self._kernel(self.weights), self._kernel(self.weights * rolls)])
+        mass, moment = cv2.GaussianBlur(sums, (0, 0), PATH_BLUR, borderType=cv2.BORDER_CONSTANT)[pixels].T
+        return np.abs(rolls - moment / np.maximum(mass, 1e-30))
 
+    @cached_property
     def _pixels(self) -> tuple:
-        return tuple((self.nodes[:, :2] - self.nodes[:, :2].min(axis=0)).T)
+        return tuple(axis - axis.min() for axis in self.nodes.T[:2])
 
     def _kernel(self, values: np.ndarray) -> np.ndarray:
         """A value of each node, summed over roll."""
-        kernel = np.zeros(np.ptp(self.nodes[:, :2], axis=0) + 1)
-        np.add.at(kernel, self._pixels(), values)
-        return kernel
+        rows, columns = self._pixels
+        shape = rows.max() + 1, columns.max() + 1
+        return np.bincount(rows * shape[1] + columns, values, shape[0] * shape[1]).reshape(shape)
 
     def cleaned(self) -> "Support":
         """Without faint weights and specks, as judged from the kernel at the picture's centre."""
-        pixels, kernel = self._pixels(), self._kernel(self.weights)
+        pixels, kernel = self._pixels, self._kernel(self.weights)
         offsets = np.abs(self.nodes - self.weights @ self.nodes)
         deviations = np.sqrt(self.weights @ offsets**2)
         severity = min(1, SHORT_PATH / (np.hypot(*deviations[:2]) + 1e-9)) ** 1.5
-        ridge = ndimage.maximum_filter(kernel, 3)
+        ridge = cv2.dilate(kernel, np.ones((3, 3)))
         kernel[ridge < severity * FAINT * kernel.max()] = 0
         kernel[kernel < FAINT * ridge] = 0
         pieces, _ = ndimage.label(ndimage.maximum_filter(kernel, 2) > 0, np.ones((3, 3)))
@@ -108,8 +106,23 @@ class Support:
         return self.keeping(chosen) if chosen.any() else self
 
 
-def _merged(nodes: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Distinct nodes, each with the sum of its weights."""
-    keys = nodes @ (1 << _BITS * np.arange(3))
-    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    return nodes[first], np.bincount(inverse, weights)
+@compiled
+def _merged(nodes: np.ndarray, weights: np.ndarray, rolls: int, shifts: int) -> tuple[np.ndarray, np.ndarray]:
+    """Distinct nodes, each with the sum of its weights; and at weight 0, those within so many steps of them."""
+    first, sides = np.empty(3, np.int64), np.empty(3, np.int64)
+    for axis, reach in enumerate((shifts, shifts, rolls)):
+        first[axis] = nodes[:, axis].min() - reach
+        sides[axis] = nodes[:, axis].max() + reach + 1 - first[axis]
+    places, count = np.zeros((sides[2], sides[1], sides[0]), np.int32), 0
+    found = np.empty((len(nodes) * (2 * shifts + 1) ** 2 * (2 * rolls + 1), 3), np.int64)
+    sums = np.zeros(len(found))
+    for i in range(len(nodes)):
+        for pitch in range(nodes[i, 0] - shifts, nodes[i, 0] + shifts + 1):
+            for yaw in range(nodes[i, 1] - shifts, nodes[i, 1] + shifts + 1):
+                for roll in range(nodes[i, 2] - rolls, nodes[i, 2] + rolls + 1):
+                    at = roll - first[2], yaw - first[1], pitch - first[0]
+                    if not places[at]:
+                        found[count, 0], found[count, 1], found[count, 2] = pitch, yaw, roll
+                        places[at] = count = count + 1
+        sums[places[nodes[i, 2] - first[2], nodes[i, 1] - first[1], nodes[i, 0] - first[0]] - 1] += weights[i]
+    return found[:count], sums[:count]

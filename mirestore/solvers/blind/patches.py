@@ -4,7 +4,9 @@ The blur is a few hundred numbers a frame, so a fixed budget of patches finds it
 Every patch has a latent image of its own, with a margin; all are tied to each frame's one pose distribution.
 """
 
-from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -15,7 +17,7 @@ from ...model.forward import ForwardModel
 from ...model.frame import TRUSTED, FrameModel
 from ...motion.luminance import Luminance, filled
 from ...motion.texture import textured_squares
-from ...operators import Camera, Differences, PoseBasis, Shake, Warp, fft
+from ...operators import Camera, Differences, PoseBasis, Shake, fft
 from ...operators.poses import CUBIC_REACH, zone_shares
 from ...operators.sensor import block_centre
 from ...operators.warp import project, rescaling, spline_prefilter
@@ -31,38 +33,38 @@ GROWTH, HEADROOM = 1.15, 2.5  # a kernel may outgrow the last level's by this fa
 SLACK = 1  # latent pixels by which a sample may lie outside its patch
 CLIPPED_SHARE = 0.2  # of a reduced pixel, above which it is left out
 LEAST_UNCLIPPED = 0.3  # where less than this is left, as on white paper, clipped light is better than none
+PART_PIXELS = 500_000  # over all frames. Threads gain nothing from shorter tasks, and longer ones leave the cache.
 LEAST_COVERAGE = 0.15  # a frame that sees less of a patch is left out of it
 
 
-@dataclass(eq=False)
-class Observation:
-    """One frame's view of all patches.
+class Observations(NamedTuple):
+    """The frames' views of the patches. Each array leads with (patches, frames).
 
     Attributes
     ----------
-    values, known : (patches, n, n) float32 ndarray
+    values, known : (..., n, n) float32 ndarray
         Light at the reference's exposure, and 1 where it counts.
-    grids : (patches, 3, 3) ndarray
-        The maps from those samples to the frame's pixels.
-    warp : Warp
-        From the latent images to the samples.
-    counts : (patches,) ndarray
-        The number n of observed differences.
-    trust : (patches, n, n) float32 ndarray
+    trust : (..., n, n) float32 ndarray
         The root of each sample's weight within its patch: `known`, less where the sample keeps missing.
+    grids : (..., 3, 3) ndarray
+        The maps from those samples to the frame's pixels.
+    positions : (..., 2, n, n) float32 ndarray
+        Of the samples in the latent images.
+    counts : ndarray
+        The number n of observed differences.
     """
 
     values: np.ndarray
     known: np.ndarray
-    grids: np.ndarray
-    warp: Warp
-    counts: np.ndarray
     trust: np.ndarray
+    grids: np.ndarray
+    positions: np.ndarray
+    counts: np.ndarray
 
     @property
     def coverage(self) -> np.ndarray:
-        """The share of each patch that the frame sees."""
-        return self.counts / (2 * self.known[0].size)
+        """The share of each patch that each frame sees."""
+        return self.counts / (2 * self.known[0, 0].size)
 
 
 class Patches:
@@ -79,6 +81,8 @@ class Patches:
         Of the kernels, in latent pixels.
     jacobians : (patches, 2, 3) ndarray
         From a pose to its shift in latent pixels.
+    parts : list of slice
+        The patches of each task.
     inside : tuple
         The index of the part of each latent image that is observed.
     column_power : ndarray
@@ -129,65 +133,66 @@ class Patches:
         clear = np.zeros((len(self), *self.shape), bool)
         clear[:, border - SLACK : self.inside[1].stop + SLACK, border - SLACK : self.inside[1].stop + SLACK] = True
         if (glare := guide.glare) is not None:
-            clear &= np.array([glare.on_grid(grid, self.shape) for grid in np.linalg.inv(self.to_latent)]) > self.step
+            clear &= glare.on_grid(np.linalg.inv(self.to_latent), self.shape) > self.step
         luminance.prepare(self.step)
-        self.observations = parallel_map(lambda i: self._observe(luminance, model.frames[i], i, clear), self.frames)
+        views = parallel_map(lambda index: self._observe(luminance, model.frames[index], index, clear), self.frames)
+        self.observations = Observations(*(np.stack(each, axis=1) for each in zip(*views, strict=True)))
+        count = min(len(self), max(1, 2 * round(len(self) * len(views) * side**2 / PART_PIXELS / 2 + 0.25)))
+        self.parts = [slice(*ends) for ends in pairwise(np.linspace(0, len(self), count + 1).round().astype(int))]
 
     def __len__(self) -> int:
         return len(self.centres)
 
+    @cached_property
+    def column_lags(self) -> np.ndarray:
+        """The autocorrelation whose spectrum is `column_power`, over all shifts between two poses."""
+        return fft.central_lags(fft.irfft2(self.column_power.astype(np.complex64)), 2 * self.radius)
+
     def basis(self, poses: np.ndarray, zone: int) -> PoseBasis:
         return PoseBasis(poses, self.jacobians, self.radius, self.shares[:, zone, None])
 
-    def transfer(self, supports: list[Support]) -> np.ndarray:
-        """The spectra of each patch's local kernel, from the weights of each zone."""
-        kernels = [self.basis(each.poses, zone)(each.weights.astype(np.float32)) for zone, each in enumerate(supports)]
-        return fft.kernel_spectra(sum(kernels[1:], kernels[0]), self.shape)
+    def kernels(self, supports: list[list[Support]]) -> np.ndarray:
+        """The local kernel of each patch and frame, from the weights of each frame's zones."""
+        kernels = np.zeros((len(self), len(supports), 2 * self.radius + 1, 2 * self.radius + 1), np.float32)
+        for frame, zones in enumerate(supports):
+            for zone, each in enumerate(zones):
+                kernels[:, frame] += self.basis(each.poses, zone)(each.weights.astype(np.float32))
+        return kernels
 
-    def predict(self, observation: Observation, spectra: np.ndarray, transfer: np.ndarray) -> np.ndarray:
-        """H x, from the spectra of the latent images times `common`."""
-        return observation.warp(fft.irfft2(spectra, transfer)[:, None])[:, 0]
-
-    def backproject(self, observation: Observation, samples: np.ndarray, spectra: np.ndarray) -> np.ndarray:
-        """The spectra of the samples laid back on the latent grid, and correlated with what has these `spectra`."""
-        return fft.rfft2(observation.warp.adjoint(samples[:, None])[:, 0], spectra)
-
-    def warp(self, frame: FrameModel, grids: np.ndarray) -> Warp:
-        shape = self.length, self.length
-        pairs = zip(grids, self.to_latent, strict=True)
-        return Warp(self.shape, np.array([frame.positions(grid, shape, to_latent) for grid, to_latent in pairs]))
+    def positions(self, frame: FrameModel, grids: np.ndarray) -> np.ndarray:
+        """Where a frame's samples lie in the latent images."""
+        return frame.positions(grids, (self.length, self.length), self.to_latent)
 
     def first_guess(self) -> np.ndarray:
         """The reference's patches, enlarged and padded."""
-        observation = self.observations[self.reference]
-        side, after = self.length * self.zoom, self.shape[0] - self.inside[1].stop
+        seen, side, after = self.observations, self.length * self.zoom, self.shape[0] - self.inside[1].stop
         images = [
-            cv2.resize(filled(np.where(known > 0, values, np.nan)), (side, side), interpolation=cv2.INTER_CUBIC)
-            for values, known in zip(observation.values, observation.known, strict=True)
+            cv2.resize(filled(each), (side, side), interpolation=cv2.INTER_CUBIC)
+            for each in np.where(seen.known[:, self.reference] > 0, seen.values[:, self.reference], np.nan)
         ]
         return np.pad(images, [(0, 0), *[(self.inside[1].start, after)] * 2], "edge")
 
-    def _observe(self, luminance: Luminance, frame: FrameModel, index: int, clear: np.ndarray) -> Observation:
+    def _observe(self, luminance: Luminance, frame: FrameModel, index: int, clear: np.ndarray) -> Observations:
+        """One frame's, without that axis."""
         wanted = project(np.linalg.inv(frame.motion), self.centres) - (self.length * self.step - 1) / 2
         corners = luminance.snapped(wanted, self.step)
         squares = np.array([luminance.patch(index, at, self.length, self.step) for at in corners])
         values, clipped = squares[..., 0], squares[..., 1]
         grids = np.array([rescaling(self.step, corner) for corner in corners])
-        warp = self.warp(frame, grids)
-        rows, columns = np.moveaxis(np.rint(warp.positions).astype(int).clip(0, self.shape[0] - 1), 1, 0)
-        known = np.isfinite(values) & clear[np.arange(len(self))[:, None, None], rows, columns]
+        positions = self.positions(frame, grids)
+        rows, columns = np.rint(positions).clip(0, self.shape[0] - 1).astype(np.int32).swapaxes(0, 1)
+        rows += self.shape[0] * np.arange(len(self), dtype=np.int32)[:, None, None]
+        known = np.isfinite(values) & clear.take(rows * self.shape[1] + columns)
         if frame.agreement is not None:
-            known &= np.array([frame.agreement.on_grid(grid, values.shape[1:]) for grid in grids]) > TRUSTED
+            known &= frame.agreement.on_grid(grids, values.shape[1:]) > TRUSTED
         unclipped = known & (clipped < CLIPPED_SHARE)
         known = unclipped if unclipped.sum() > LEAST_UNCLIPPED * known.sum() or self._bracket else known
         known[known.sum(axis=(1, 2)) < LEAST_COVERAGE * min(self.length, min(luminance.size) / self.step) ** 2] = False
         counts = (known[:, 1:] & known[:, :-1]).sum(axis=(1, 2)) + (known[..., 1:] & known[..., :-1]).sum(axis=(1, 2))
-        gain = frame.gain * (
-            1 if frame.shading is None else np.array([frame.shading.on_grid(grid, values.shape[1:]) for grid in grids])
-        )
+        gain = frame.gain * (1 if frame.shading is None else frame.shading.on_grid(grids, values.shape[1:]))
         values = np.where(known, (values - np.float32(frame.offset)) / np.float32(gain), np.float32(0))
         mask = np.ascontiguousarray(known, np.float32)
-        return Observation(np.ascontiguousarray(values), mask, grids, warp, counts, mask)
+        return Observations(values, mask, mask, grids, positions, counts)
 
 
 def _optics(luminance: Luminance, model: ForwardModel, pixel: float) -> tuple[np.ndarray, float]:

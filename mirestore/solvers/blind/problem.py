@@ -10,10 +10,10 @@ from ...motion.luminance import Luminance
 from ...operators import Shake
 from ...operators.poses import CUBIC_REACH
 from ._gradients import difference_energy
-from .alignment import on_reference_grid, realigned, recentred, usual_bending
+from .alignment import on_reference_grid, realigned, recentred
+from .estimate import Estimate
 from .lattice import Support
 from .patches import Patches
-from .updates import Estimate, FrameEstimate
 
 FIRST_NOISE, LEAST_NOISE = 0.05, 3e-3  # λ, relative to a patch's mean squared difference
 
@@ -78,12 +78,10 @@ class Problem:
     ----------
     frames : list of FrameModel
         The used frames, with their motion so far.
-    texture : ndarray
+    texture : (patches, 1) ndarray
         Each patch's mean squared difference.
     longest : float
         The largest shift of any pose, in latent pixels.
-    bending : float
-        The `usual_bending` that `align` assumes.
     """
 
     def __init__(
@@ -94,43 +92,40 @@ class Problem:
         self.patches = patches = Patches(luminance, model, stage.pixel, stage.budget, guide or luminance, zones)
         self.frames = [model.frames[index] for index in model.used]
         self.longest = min(freedom.longest_shift / patches.pixel, patches.radius - CUBIC_REACH)
-        self.bending = usual_bending([frame.motion for frame in self.frames], model.size)
 
-        observations = patches.observations
-        energies = sum(difference_energy(seen.values, seen.known)[0] for seen in observations)
-        self.texture = energies / np.maximum(1, sum(seen.counts for seen in observations))
+        seen = patches.observations
+        energies = difference_energy(seen.values, seen.known).sum(axis=1, keepdims=True)
+        self.texture = energies / np.maximum(1, seen.counts.sum(axis=1, keepdims=True))
         self.texture += 0.01 * self.texture.mean() + 1e-10 * model.brightness**2
 
         # A step in roll moves a corner by one and a half of those in pitch or yaw.
         spacing = stage.node * patches.pixel * np.array([1, 1, 3 / np.hypot(*model.size)])
-        noise = FIRST_NOISE * stage.caution * self.texture
         bound = patches.corner_jacobians, (freedom.longest_shift or np.inf) / patches.pixel
-        unknowns = [
-            FrameEstimate(seen, [Support.of(frame.shake.at(zone), spacing).within(*bound) for zone in zones], noise)
-            for seen, frame in zip(observations, self.frames, strict=True)
-        ]
-        self.estimate = Estimate(patches, patches.first_guess(), unknowns)
+        supports = [[Support.of(each.shake.at(zone), spacing).within(*bound) for zone in zones] for each in self.frames]
+        noise = np.full(seen.counts.shape, FIRST_NOISE * stage.caution * self.texture)
+        self.estimate = Estimate.first(patches, supports, noise)
 
-    def candidates(self, frame: FrameEstimate) -> list[Support]:
-        """The poses that a frame's next w step may use, for each zone."""
+    def candidates(self) -> dict[int, list[Support]]:
+        """The poses that the next w step may use, for each frame but the anchor, and each zone."""
         patches = self.patches
-        return [each.grown(patches.corner_jacobians, self.longest, roll=len(patches) >= 4) for each in frame.supports]
+        return {
+            frame: [each.grown(patches.corner_jacobians, self.longest, roll=len(patches) >= 4) for each in zones]
+            for frame, zones in enumerate(self.estimate.supports)
+            if self.start.used[frame] != self.freedom.anchor
+        }
 
-    def align(self, index: int) -> float:
-        """One step of a used frame's motion. Returns how far it moved, in latent pixels."""
+    def align(self) -> float:
+        """One step of every frame's motion. Returns how far they moved, in latent pixels."""
         if not self.freedom.motion:
             return 0.0
-        unknowns, shifts_only = self.estimate.frames[index], self.freedom.motion == "translation"
-        self.frames[index], moved = realigned(
-            self.estimate, unknowns, self.frames[index], self.start.size, self.bending, shifts_only
-        )
+        self.frames, moved = realigned(self.estimate, self.frames, self.start.size, self.freedom.motion == "translation")
         return moved
 
     def model(self) -> ForwardModel:
         """The model with this level's motion and shakes."""
         frames, freedom = dict(zip(self.start.used, self.frames, strict=True)), self.freedom
-        for index, unknowns in zip(self.start.used, self.estimate.frames, strict=True) if freedom.longest_shift else ():
-            shake = Shake.joined([each.cleaned().shake() for each in unknowns.supports], self.patches.zones)
+        for index, zones in zip(self.start.used, self.estimate.supports, strict=True) if freedom.longest_shift else ():
+            shake = Shake.joined([each.cleaned().shake() for each in zones], self.patches.zones)
             frames[index] = replace(frames[index], shake=shake)
         model = replace(self.start.with_frames(frames), history=tuple(self.history))
         if not freedom.motion:
