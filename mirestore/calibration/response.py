@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import minimize
 
+from .._runtime.threads import parallel_map
 from ..model.forward import ForwardModel
 from ..model.response import Response, srgb_to_linear
 from ..motion.luminance import Luminance
@@ -46,7 +47,7 @@ def best_response(luminance: Luminance, model: ForwardModel) -> Response:
     ]
     stage = Stage(pixel, RESPONSE_BUDGET)
     samples = np.array(
-        [Level(luminance.through(each), model, stage, Freedom(), luminance).unexplained() for each in responses]
+        parallel_map(lambda each: Level(luminance.through(each), model, stage, Freedom(), luminance).unexplained(), responses)
     )
     if not revealed:
         srgb, linear = map(_relative_misfits, samples)

@@ -16,6 +16,7 @@ SHAKEN = 0.7  # a power deficit of a half. Steady frames stay under 0.6, and a s
 STEADY = 0.25  # below this, not even a noisy burst hides a shake
 SLIGHT_SHIFT = 2.0  # input pixels that a pose may then reach
 READOUT_MARGIN = 0.25  # a rolling shutter gives 0.4 to 0.7; parallax, subjects and warm air up to 0.1
+TRIAL_REACH = 20  # pixels; longer shakes are tried at a coarser level
 ZONES = 8  # fewer miss the path's bends, and more have too little texture each
 
 
@@ -57,7 +58,8 @@ def with_readout(luminance: Luminance, model: ForwardModel, freedom: Freedom) ->
 def _gain_of_bands(luminance: Luminance, model: ForwardModel, freedom: Freedom) -> float:
     """The `rule.gain` of a shake for each zone, over one for the whole frame, after a short trial."""
     stage = pyramid.final_stage(model)
-    level = Level(luminance, model, replace(stage, budget=0.3 * stage.budget, iterations=CYCLE), freedom)
+    pixel = stage.pixel * max(1.0, model.reach / model.scale / TRIAL_REACH)
+    level = Level(luminance, model, replace(stage, pixel=pixel, budget=0.3 * stage.budget, iterations=CYCLE), freedom)
     held = level.hold_out_patches()
     shared = level.run(hold_shakes=True).misfits()[:, held]
     return rule.gain(shared.ravel(), level.run().misfits()[:, held].ravel())

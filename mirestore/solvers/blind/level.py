@@ -13,6 +13,7 @@ from .problem import LEAST_NOISE, Freedom, Problem, Stage
 from .single_image import update_cartoon
 
 CYCLE = 3  # iterations from one alignment, or cleaning of the kernels, to the next; also the fewest of a level
+FIRST_STEPS = 3  # of x alone, which starts as blurred as the reference
 OVERSHOOT = 3.0  # of the w step, with several frames; it about halves the iterations needed
 # Without a cost for each step in roll, noise is fitted as roll. Several frames pay mostly for steps off the path,
 # which has one roll at each pitch and yaw.
@@ -40,7 +41,8 @@ class Level(Problem):
 
     def run(self, hold_shakes: bool = False) -> "Level":
         """Iterate until settled."""
-        self._settle_image()
+        if len(self.history) == len(self.start.history):
+            self._settle_image()
         for iteration in range(self.stage.iterations):
             change = self._iterate(iteration, bool(self.longest) and not hold_shakes)
             if change < self.stage.settled and iteration + 1 >= CYCLE:
@@ -66,7 +68,7 @@ class Level(Problem):
         return pair.swapaxes(1, 2)
 
     def _settle_image(self) -> None:
-        for _ in range(CYCLE):
+        for _ in range(FIRST_STEPS):
             updates.update_image(self.estimate)
 
     def _iterate(self, iteration: int, shaken: bool) -> float:
