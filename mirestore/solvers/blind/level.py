@@ -13,7 +13,7 @@ from .problem import LEAST_NOISE, Freedom, Problem, Stage
 from .single_image import update_cartoon
 
 CYCLE = 3  # iterations from one alignment, or cleaning of the kernels, to the next; also the fewest of a level
-FIRST_STEPS = 3  # of x alone, which starts as blurred as the reference
+FIRST_STEPS = 2  # of x alone, which starts as blurred as the reference
 OVERSHOOT = 3.0  # of the w step, with several frames; it about halves the iterations needed
 # Without a cost for each step in roll, noise is fitted as roll. Several frames pay mostly for steps off the path,
 # which has one roll at each pitch and yaw.

@@ -29,7 +29,7 @@ from .estimate import Estimate, patchwise, per_plane
 from .lattice import MOST_POSES, Support
 from .patches import Patches
 
-ADMM_ROUNDS = 5
+ADMM_ROUNDS = 4
 ADMM_PENALTY = 0.3  # of the data's mean curvature; above 1 it outweighs the prior's concavity, but this is faster
 SIMPLEX_ITERATIONS = 60
 LONGEST_STEP = 1.8  # of the exact line search's; any step under 2 lowers a quadratic

@@ -32,7 +32,7 @@ MOST_PENALTY = 2.0  # and grows to about this
 CURVATURE_WEIGHT = 1e-3  # μ relative to ρ at scale 1; it grows with the cube of the scale
 # The prior is not convex. μ starts this many times too strong, so that noise is never taken for detail; and ρ too weak,
 # so that detail is not held back while the start is still blurred. Both reach their own values in so many rounds.
-FIRST_CURVATURE, FIRST_PENALTY, RELAXING_ROUNDS = 3000.0, 0.012, 5
+FIRST_CURVATURE, FIRST_PENALTY, RELAXING_ROUNDS = 1500.0, 0.025, 6
 # The rounds end when two of them move the scene by less than this share of its uncertainty, times their number. Each
 # shrinks other blocks, so the scene never stands quite still.
 CONVERGED = 0.012
