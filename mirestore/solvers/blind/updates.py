@@ -103,7 +103,7 @@ def update_weights(
     def newton_steps(frame: int) -> list[tuple[Support, np.ndarray, float]]:
         weight = per_plane(precision[:, frame])
         gradients = weight * by_kernel[:, frame]
-        hessians = weight * (of_image + per_plane(posterior[:, frame]) * patches.column_lags)
+        hessians = weight * (of_image + per_plane(posterior[:, frame].clip(0)) * patches.column_lags)
         return [
             _newton_step(patches, zone, each, gradients, hessians, prices[frame][zone] if prices else 0.0, overshoot)
             for zone, each in enumerate(candidates[frame])
@@ -117,7 +117,7 @@ def update_weights(
     moved, misfit = _try_kernels(estimate, kernels, change, effect)
 
     descents = np.array([sum(descent for *_, descent in zones) for zones in frames])
-    curvatures = np.sum(precision * (misfit + posterior * moved), axis=0)
+    curvatures = np.sum(precision * (misfit + posterior.clip(0) * moved), axis=0)
     lengths = (min(overshoot, LONGEST_STEP) * descents / curvatures.clip(1e-25)).clip(0, 1)
     for frame, zones in steps.items():
         estimate.supports[frame] = [
