@@ -6,9 +6,9 @@ and one too narrow only leaves the picture soft.
 """
 
 import numpy as np
-from scipy.signal import convolve2d
 
 from ..model.forward import ForwardModel
+from ..operators.filters import combined
 from .sharpness import edge_variances, spectral_variances
 
 # The least and the most variance, in output pixels, that a sharp scene's own spectrum may show. The edges say which.
@@ -57,7 +57,7 @@ def estimate_lens(scenes: list[np.ndarray], model: ForwardModel, belief: float) 
     values *= model.cfa is None or values.mean() > NARROWEST_IN_MOSAICS * scale**3
     aperture_variance = aperture.sum(axis=0) @ (np.arange(len(aperture)) - len(aperture) // 2) ** 2
     values = values - aperture_variance
-    return convolve2d(aperture, gaussian_kernel((axes * np.where(values < NARROWEST_VARIANCE, 0, values)) @ axes.T))
+    return combined(aperture, gaussian_kernel((axes * np.where(values < NARROWEST_VARIANCE, 0, values)) @ axes.T))
 
 
 def square_pixel(scale: int) -> np.ndarray:

@@ -47,7 +47,9 @@ def best_response(luminance: Luminance, model: ForwardModel) -> Response:
     ]
     stage = Stage(pixel, RESPONSE_BUDGET)
     samples = np.array(
-        parallel_map(lambda each: Level(luminance.through(each), model, stage, Freedom(), luminance).unexplained(), responses)
+        parallel_map(
+            lambda each: Level(luminance.through(each), model, stage, Freedom(), luminance).unexplained(), responses
+        )
     )
     if not revealed:
         srgb, linear = map(_relative_misfits, samples)

@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy import ndimage
-from scipy.signal.windows import tukey
 
 from ..operators import Differences, fft
 
@@ -82,7 +81,7 @@ def phase_gain(picture: np.ndarray, kernel: np.ndarray) -> float:
     The two have one spectrum. The phase of the true kernel gathers each edge, and any other scatters it.
     """
     picture = picture[:, : picture.shape[1] // 2 * 2]
-    window = np.outer(*(tukey(length, 0.3) for length in picture.shape))
+    window = np.outer(*(np.minimum(1, 5 * np.hanning(length)) for length in picture.shape))
     spectra = fft.rfft2(window * Differences()(picture))
     transfer = fft.kernel_spectra(kernel, picture.shape)
     whole, strength = (

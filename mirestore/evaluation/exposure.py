@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
-from scipy.signal import convolve2d, fftconvolve
 
 from ..model.frame import CoarseMap, FrameModel
 from ..model.parameters import Parameters
 from ..operators import Shake
+from ..operators.filters import combined
 from ..operators.sensor import block_centre
 from ..operators.warp import project, rescaling
 from .handheld import disc_lens, rigid
@@ -59,9 +59,9 @@ class Exposure:
             radii = scale * self._radii((np.arange(scene.shape[1 + self.axis]) - margin + 0.5) / scale - 0.5)
             steps = np.linspace(radii.min(), radii.max(), 1 + int(np.ceil(np.ptp(radii) / FOCUS_STEP)))
             shares = (self._across(np.interp(radii, steps, hat)) for hat in np.eye(len(steps)))
-            blurred = (fftconvolve(scene, disc_lens(step)[None], "same", axes=(1, 2)) for step in steps)
+            blurred = (ndimage.convolve(scene, disc_lens(step)[None], mode="constant") for step in steps)
             scene = sum(map(np.multiply, shares, blurred), np.zeros_like(scene))
-        light = ndimage.convolve(scene, convolve2d(self.model.lens, block_centre(scale)[0])[None])
+        light = ndimage.convolve(scene, combined(self.model.lens, block_centre(scale)[0])[None])
         return np.array([ndimage.spline_filter(plane, output=np.float32) for plane in light])
 
     def gather(self, coefficients: np.ndarray, margin: int) -> np.ndarray:

@@ -12,11 +12,11 @@ from itertools import chain
 from typing import TypeVar
 
 import numpy as np
-from scipy.signal import convolve2d
 
 from .._runtime import memory
 from .._runtime.threads import parallel_map
 from ..operators import Cells, FilterFlow, Sensor, Shake, fft
+from ..operators.filters import combined
 from ..operators.poses import CUBIC_REACH
 from ..operators.sensor import block_centre, colour_indices
 from ..operators.warp import SPLINE_REACH, project, rescaling, spline_prefilter
@@ -79,7 +79,7 @@ class Imaging:
         self._radius = int(np.ceil(max(shake.reach(model.jacobians(corners)) for shake in shakes))) + CUBIC_REACH
 
         block, offset = block_centre(model.scale)
-        self._optics = convolve2d(model.lens, block)
+        self._optics = combined(model.lens, block)
         margin = max(self._radius - 1, PREFILTER_REACH) + max(self._optics.shape) // 2
         self.margin, self.shape = margin + SPLINE_REACH, (model.channels, rows + 2 * margin, columns + 2 * margin)
         to_light = rescaling(1, offset - self._corner) @ model.to_output()

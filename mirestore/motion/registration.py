@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from scipy.fft import irfft2, rfft2
 
 from ..operators.filters import smooth
 from ..operators.warp import project, rescaling
@@ -88,19 +89,20 @@ def _search(moving: np.ndarray, fixed: np.ndarray) -> np.ndarray:
     """The rigid motion of highest correlation, over all shifts and a few rolls."""
     centre, shape = (np.array(fixed.shape) - 1) / 2, 2 * np.array(fixed.shape)
 
-    def correlate(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return np.fft.irfft2(np.fft.rfft2(first, shape) * np.fft.rfft2(second, shape).conj(), shape)
+    def spectra(image: np.ndarray, known: np.ndarray) -> np.ndarray:
+        return rfft2(np.array([known, image, image**2], np.float32), shape)
 
+    theirs = spectra(fixed, np.ones(fixed.shape))[[0, 2, 0, 1]]
     best, best_score = np.eye(3), 0.0
     for roll in SEARCH_ROLLS:
         turn = np.array([[np.cos(roll), -np.sin(roll), 0], [np.sin(roll), np.cos(roll), 0], [0, 0, 1]])
         turn[:2, 2] = centre - turn[:2, :2] @ centre
         turned = resample(moving, np.linalg.inv(turn))
-        known, turned, everywhere = np.isfinite(turned).astype(float), np.nan_to_num(turned), np.ones(fixed.shape)
-        overlap = correlate(everywhere, known) / fixed.size
-        energy = (correlate(fixed**2, known) * correlate(everywhere, turned**2)).clip(1e-6)
+        ours = spectra(np.nan_to_num(turned), np.isfinite(turned))[[0, 0, 2, 1]]
+        area, their_energy, our_energy, product = irfft2(theirs * ours.conj(), shape)
+        overlap, energy = area / fixed.size, (their_energy * our_energy).clip(1e-6)
         # Small overlaps match by chance more easily.
-        scores = correlate(fixed, turned) / np.sqrt(energy) * overlap.clip(0) ** 0.25 * (overlap > LEAST_OVERLAP)
+        scores = product / np.sqrt(energy) * overlap.clip(0) ** 0.25 * (overlap > LEAST_OVERLAP)
         if scores.max() > best_score + 0.02:
             shift = (np.unravel_index(scores.argmax(), scores.shape) + shape // 2) % shape - shape // 2
             best, best_score = rescaling(1, shift) @ turn, scores.max()

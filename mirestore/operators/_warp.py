@@ -90,14 +90,16 @@ def _add_run(planes: np.ndarray, channel: int, at: int, width: int, down: tuple,
 
 
 @compiled
-def transfer(images: np.ndarray, positions: np.ndarray, samples: np.ndarray, gain: float, gather: bool) -> None:
+def transfer(
+    images: np.ndarray, positions: np.ndarray, colours: np.ndarray, samples: np.ndarray, gain: float, gather: bool
+) -> None:
     """Read the samples from the images, or add them to the images; either way times `gain`.
 
-    Under a slight roll, runs of samples lie on consecutive pixels. Those take plain vector loads and stores.
+    If there are `colours`, each sample sees that one channel. Under a slight roll, runs of samples lie on consecutive
+    pixels. Those take plain vector loads and stores.
     """
-    count, channels, rows, columns = samples.shape
-    width, area, factor = images.shape[3], images.shape[2] * images.shape[3], images.dtype.type(gain)
-    longest = REAL_LANES if gather else REAL_LANES - 2
+    (count, channels, height, width), (rows, columns), mosaic = images.shape, samples.shape[2:], len(colours) > 0
+    area, factor, longest = height * width, images.dtype.type(gain), REAL_LANES if gather else REAL_LANES - 2
     # A line of samples is worked on in buffers that lanes may overrun.
     shifts = np.full((1, columns + REAL_LANES), np.iinfo(np.int32).min, np.int32)
     offsets = np.zeros((2, columns + REAL_LANES), np.float32)
@@ -106,15 +108,15 @@ def transfer(images: np.ndarray, positions: np.ndarray, samples: np.ndarray, gai
         planes, flat = images[image].reshape(channels, area), images[image].reshape(-1)
         for row in range(rows):
             _locate(positions[image, 0, row], positions[image, 1, row], images.shape, shifts, offsets)
-            for channel in range(0 if gather else channels):
-                for i in range(columns):
-                    line[channel, i] = factor * samples[image, channel, row, i]
+            first, last = _span(colours[row]) if mosaic else (0, channels)
+            for channel in range(first, first if gather else last):
+                _spread_line(samples[image], row, colours, channel, factor, line[channel])
             start = 0
             while start < columns:
                 length, corner = min(run_length(shifts, 0, start), longest), shifts[0, np.uint64(start)] + start
                 if length >= SHORTEST_RUN and corner + 2 * width + 2 + REAL_LANES <= area:
                     down, across = _spline(load(offsets, 0, start)), _spline(load(offsets, 1, start))
-                    for channel in range(channels):
+                    for channel in range(first, last):
                         if gather:
                             store(line, channel, start, _read_run(planes, channel, corner, width, down, across))
                         else:
@@ -124,16 +126,49 @@ def transfer(images: np.ndarray, positions: np.ndarray, samples: np.ndarray, gai
                     length = min(REAL_LANES if length == 1 else length, columns - start)
                     for i in range(np.uint64(start), np.uint64(start + length)):
                         below, beside = _spline(offsets[0, i]), _spline(offsets[1, i])
-                        for channel in range(channels):
+                        own = np.int64(colours[row, i]) if mosaic else 0
+                        for channel in range(own, own + 1 if mosaic else channels):
                             at = np.uint64(channel * area + shifts[0, i] + np.int64(i))
                             if gather:
                                 line[channel, i] = _read(flat, at, np.uint64(width), below, beside)
                             else:
                                 _add(flat, at, np.uint64(width), below, beside, line[channel, i])
                 start += length
-            for channel in range(channels if gather else 0):
-                for i in range(columns):
-                    samples[image, channel, row, i] = factor * line[channel, i]
+            for channel in range(first, last if gather else first):
+                _collect_line(samples[image], row, colours, channel, factor, line[channel])
+
+
+@inlined
+def _span(colours: np.ndarray) -> tuple[int, int]:
+    """The range of channels in a row of a mosaic."""
+    low = high = colours[0]
+    for i in range(len(colours)):
+        low, high = min(low, colours[i]), max(high, colours[i])
+    return np.int64(low), np.int64(high) + 1
+
+
+@inlined
+def _spread_line(
+    samples: np.ndarray, row: int, colours: np.ndarray, channel: int, gain: float, line: np.ndarray
+) -> None:
+    if len(colours):
+        for i in range(samples.shape[2]):
+            line[i] = gain * samples[0, row, i] * np.float32(colours[row, i] == channel)
+    else:
+        for i in range(samples.shape[2]):
+            line[i] = gain * samples[channel, row, i]
+
+
+@inlined
+def _collect_line(
+    samples: np.ndarray, row: int, colours: np.ndarray, channel: int, gain: float, line: np.ndarray
+) -> None:
+    if len(colours):
+        for i in range(samples.shape[2]):
+            samples[0, row, i] = gain * line[i] if colours[row, i] == channel else samples[0, row, i]
+    else:
+        for i in range(samples.shape[2]):
+            samples[channel, row, i] = gain * line[i]
 
 
 @compiled

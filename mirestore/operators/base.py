@@ -1,6 +1,7 @@
 """What every operator is, how operators combine, and how to check one."""
 
 from abc import ABC, abstractmethod
+from functools import lru_cache
 from typing import Any, overload
 
 import numpy as np
@@ -106,6 +107,7 @@ def check_floats(array: np.ndarray, shape: Shape, name: str) -> None:
     check_shape(array, shape, name)
 
 
+@lru_cache(maxsize=1024)
 def _agree(first: Shape, second: Shape) -> bool:
     if len(first) != len(second):
         return False

@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+from scipy import ndimage
 
 from .._runtime import memory
 
@@ -15,6 +16,12 @@ def smooth(planes: np.ndarray, sigma: float) -> np.ndarray:
         else:  # faster at half the resolution; each step of the pyramid adds a variance of 1
             cv2.pyrUp(smooth(cv2.pyrDown(plane), np.sqrt(sigma**2 - 2) / 2), out, plane.shape[::-1])
     return result
+
+
+def combined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The kernel of two odd-sized ones in turn. SciPy's `signal` would take a second to import."""
+    room = np.pad(first.astype(float), [(length // 2,) * 2 for length in second.shape])
+    return ndimage.convolve(room, second, mode="constant")
 
 
 def slopes(picture: np.ndarray) -> np.ndarray:

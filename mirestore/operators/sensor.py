@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .base import LinearOperator, Shape, check_floats, check_shape
+from .base import LinearOperator, Shape, check_floats
 from .warp import Warp
 
 
@@ -50,22 +50,15 @@ class Sensor(LinearOperator):
     ) -> None:
         self.shape, self.positions, self.colours, self.gain, self.shading = shape, positions, colours, gain, shading
         check_floats(positions, (2, None, None), "the positions of Sensor")
-        if colours is None:
-            self._warp = Warp(shape, positions[None], gain)
-        else:
-            check_shape(colours, positions.shape[1:], "the colours of Sensor")
-            # With the three planes laid one below another, a sample's colour is a part of its row.
-            stacked = positions.copy()
-            stacked[0] = positions[0].clip(0.5, shape[0] - 1.51) + np.float32(shape[0]) * colours
-            self._warp = Warp((3 * shape[0], shape[1]), stacked[None], gain)
+        self._warp = Warp(shape, positions[None], gain, colours)
 
     @property
     def input_shape(self) -> Shape:
-        return self._channels(in_mosaic=3), *self.shape
+        return self._warp.input_shape[1:]
 
     @property
     def output_shape(self) -> Shape:
-        return self._channels(in_mosaic=1), *self.positions.shape[1:]
+        return self._warp.output_shape[1:]
 
     @property
     def exposure(self) -> np.ndarray | float:
@@ -73,22 +66,15 @@ class Sensor(LinearOperator):
         return self.gain if self.shading is None else self.gain * self.shading
 
     def __call__(self, x: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-        samples = self._warp(self._stacked(x), None if out is None else out[None])[0]
+        samples = self._warp(x[None], None if out is None else out[None])[0]
         return samples if self.shading is None else np.multiply(samples, self.shading, out=samples)
 
     def adjoint(self, y: np.ndarray, onto: np.ndarray | None = None) -> np.ndarray:
         check_floats(y, self.output_shape, "the input of Sensor.adjoint")
         y = y if self.shading is None else y * self.shading
-        return self._warp.adjoint(y[None], None if onto is None else self._stacked(onto)).reshape(-1, *self.shape)
+        return self._warp.adjoint(y[None], None if onto is None else onto[None])[0]
 
     def slopes(self, x: np.ndarray) -> np.ndarray:
         """The derivatives of the samples by their row and column: (2, channels or 1, h, w)."""
-        slopes = self._warp.slopes(self._stacked(x))[:, 0]
+        slopes = self._warp.slopes(x[None])[:, 0]
         return slopes if self.shading is None else slopes * self.shading
-
-    def _channels(self, in_mosaic: int) -> int | None:
-        return None if self.colours is None else in_mosaic
-
-    def _stacked(self, light: np.ndarray) -> np.ndarray:
-        check_floats(light, self.input_shape, "the light of Sensor")
-        return light.reshape(1, -1, *self._warp.shape)

@@ -1,6 +1,7 @@
 """Sub-pixel resampling with an exact adjoint, which OpenCV's warps lack."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -32,39 +33,50 @@ class Warp(LinearOperator):
         Where each sample lies, as (row, column). Positions within a pixel of the border are moved inward.
     gain : float
         A factor on the samples.
+    colours : (h, w) int ndarray, optional
+        Makes three channels one mosaic, in which each sample sees this one of them.
     """
 
     shape: tuple[int, int]
     positions: np.ndarray
     gain: float = 1.0
+    colours: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         check_floats(self.positions, (None, 2, None, None), "the positions of Warp")
         if len(self.shape) != 2 or min(self.shape) <= SPLINE_REACH:
             raise InputError(f"the shape of Warp must be rows and columns, each above {SPLINE_REACH}, not {self.shape}")
+        if self.colours is not None:
+            check_shape(self.colours, self.positions.shape[2:], "the colours")
+            if self.colours.min() < 0 or self.colours.max() > 2:
+                raise InputError("the colours must be 0, 1 or 2")
+
+    @cached_property
+    def _colours(self) -> np.ndarray:
+        return np.ascontiguousarray(np.empty((0, 0)) if self.colours is None else self.colours, np.uint8)
 
     @property
     def input_shape(self) -> Shape:
-        return len(self.positions), None, *self.shape
+        return len(self.positions), None if self.colours is None else 3, *self.shape
 
     @property
     def output_shape(self) -> Shape:
-        return len(self.positions), None, *self.positions.shape[2:]
+        return len(self.positions), None if self.colours is None else 1, *self.positions.shape[2:]
 
     def __call__(self, x: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         check_floats(x, self.input_shape, "the input of Warp")
-        shape = *x.shape[:2], *self.positions.shape[2:]
+        shape = len(x), self.output_shape[1] or x.shape[1], *self.positions.shape[2:]
         samples = memory.empty(shape, x.dtype) if out is None else out
         check_shape(samples, shape, "the output of Warp")
-        _warp.transfer(np.ascontiguousarray(x), self.positions, samples, self.gain, True)
+        _warp.transfer(np.ascontiguousarray(x), self.positions, self._colours, samples, self.gain, True)
         return samples
 
     def adjoint(self, y: np.ndarray, onto: np.ndarray | None = None) -> np.ndarray:
         check_floats(y, self.output_shape, "the input of Warp.adjoint")
-        shape = *y.shape[:2], *self.shape
+        shape = len(y), self.input_shape[1] or y.shape[1], *self.shape
         images = memory.zeros(shape, y.dtype) if onto is None else onto
         check_shape(images, shape, "the output of Warp.adjoint")
-        _warp.transfer(images, self.positions, np.ascontiguousarray(y), self.gain, False)
+        _warp.transfer(images, self.positions, self._colours, np.ascontiguousarray(y), self.gain, False)
         return images
 
     def slopes(self, x: np.ndarray) -> np.ndarray:
@@ -72,6 +84,8 @@ class Warp(LinearOperator):
         check_floats(x, self.input_shape, "the input of Warp.slopes")
         slopes = memory.empty((2, *x.shape[:2], *self.positions.shape[2:]), x.dtype)
         _warp.gather_slopes(np.ascontiguousarray(x), self.positions, slopes)
+        if self.colours is not None:
+            slopes = np.take_along_axis(slopes, self.colours[None, None, None], axis=2)
         return np.multiply(slopes, self.gain, out=slopes)
 
 

@@ -45,9 +45,11 @@ def difference_gradient(values: np.ndarray, known: np.ndarray, factors: np.ndarr
 def column_energy(spectra: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """For each patch and frame, the mean of weights × |spectrum|² over all frequencies, from those of `rfft2`."""
     energy, (rows, columns) = np.empty(spectra.shape[:2]), weights.shape
-    doubled = np.repeat(weights, 2).reshape(rows, -1)
-    doubled[:, 2:-2] *= TWO  # these also stand for their mirror images
-    shares = doubled.ravel()
+    shares = np.empty(2 * weights.size, np.float32)  # of the real and imaginary parts
+    for row in range(rows):
+        for column in range(columns):
+            at, mirrored = 2 * (row * columns + column), 0 < column < columns - 1
+            shares[at] = shares[at + 1] = weights[row, column] * (TWO if mirrored else np.float32(1))
     for patch, frame in np.ndindex(energy.shape):
         parts, total = spectra[patch, frame].view(np.float32).ravel(), ZERO
         for i in range(len(parts)):

@@ -6,24 +6,39 @@ from ..._runtime.compilation import compiled
 
 
 @compiled
+def bounds(nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first corner and the sides of the box around some (n, 3) nodes."""
+    assert len(nodes)
+    first, sides = np.empty(3, np.int64), np.empty(3, np.int64)
+    for axis in range(3):
+        low = high = nodes[0, axis]
+        for i in range(len(nodes)):
+            low, high = min(low, nodes[i, axis]), max(high, nodes[i, axis])
+        first[axis], sides[axis] = low, high + 1 - low
+    return first, sides
+
+
+@compiled
 def pose_gram(nodes: np.ndarray, jacobians: np.ndarray, correlations: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """Σ over patches of share × Bᵀ R B, from each patch's autocorrelation R and its shift for a lattice step.
 
     Shifts are linear in the pose, so an entry depends only on the difference of two nodes, and most repeat.
     """
     count, radius = len(nodes), correlations.shape[1] // 2
-    spans = np.array([nodes[:, axis].max() - nodes[:, axis].min() for axis in range(3)])
-    sides = 2 * spans + 1
-    keys = (nodes[:, 0] * sides[1] + nodes[:, 1]) * sides[2] + nodes[:, 2]
-    known = np.full(sides.prod() // 2 + 1, np.nan, np.float32)
-    gram, patches = np.empty((count, count), np.float32), np.nonzero(shares)[0]
+    sides, keys = bounds(nodes)[1], np.empty(count, np.int64)
+    for i in range(count):
+        keys[i] = (nodes[i, 0] * 2 * sides[1] + nodes[i, 1]) * 2 * sides[2] + nodes[i, 2]
+    known = np.full(4 * sides[0] * sides[1] * sides[2], np.nan, np.float32)
+    gram = np.empty((count, count), np.float32)
     for i in range(count):
         for j in range(count):
             key = np.uint64(abs(keys[i] - keys[j]))
             if np.isnan(known[key]):
                 a, b, c = nodes[i, 0] - nodes[j, 0], nodes[i, 1] - nodes[j, 1], nodes[i, 2] - nodes[j, 2]
                 total = 0.0
-                for patch in patches:
+                for patch in range(len(shares)):
+                    if not shares[patch]:
+                        continue
                     row = radius + jacobians[patch, 0, 0] * a + jacobians[patch, 0, 1] * b + jacobians[patch, 0, 2] * c
                     col = radius + jacobians[patch, 1, 0] * a + jacobians[patch, 1, 1] * b + jacobians[patch, 1, 2] * c
                     if 0 <= row < 2 * radius and 0 <= col < 2 * radius:

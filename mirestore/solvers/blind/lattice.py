@@ -10,6 +10,7 @@ from scipy import ndimage
 
 from ..._runtime.compilation import compiled
 from ...operators import Shake
+from ._simplex import bounds
 
 FAINT = 0.05  # weights below this share of the peak are noise
 SPECK = 0.03  # so is a detached piece of the path with less of the exposure than this
@@ -109,18 +110,15 @@ class Support:
 @compiled
 def _merged(nodes: np.ndarray, weights: np.ndarray, rolls: int, shifts: int) -> tuple[np.ndarray, np.ndarray]:
     """Distinct nodes, each with the sum of its weights; and at weight 0, those within so many steps of them."""
-    first, sides = np.empty(3, np.int64), np.empty(3, np.int64)
-    for axis, reach in enumerate((shifts, shifts, rolls)):
-        first[axis] = nodes[:, axis].min() - reach
-        sides[axis] = nodes[:, axis].max() + reach + 1 - first[axis]
-    places, count = np.zeros((sides[2], sides[1], sides[0]), np.int32), 0
+    first, sides = bounds(nodes)
+    places, count = np.zeros((sides[2] + 2, sides[1] + 2, sides[0] + 2), np.int32), 0
     found = np.empty((len(nodes) * (2 * shifts + 1) ** 2 * (2 * rolls + 1), 3), np.int64)
     sums = np.zeros(len(found))
     for i in range(len(nodes)):
         for pitch in range(nodes[i, 0] - shifts, nodes[i, 0] + shifts + 1):
             for yaw in range(nodes[i, 1] - shifts, nodes[i, 1] + shifts + 1):
                 for roll in range(nodes[i, 2] - rolls, nodes[i, 2] + rolls + 1):
-                    at = roll - first[2], yaw - first[1], pitch - first[0]
+                    at = roll - first[2], yaw - first[1], pitch - first[0]  # the spare steps wrap around
                     if not places[at]:
                         found[count, 0], found[count, 1], found[count, 2] = pitch, yaw, roll
                         places[at] = count = count + 1

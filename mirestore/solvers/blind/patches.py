@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy.signal import convolve2d
 
 from ..._runtime.threads import parallel_map
 from ...model.forward import ForwardModel
@@ -18,6 +17,7 @@ from ...model.frame import TRUSTED, FrameModel
 from ...motion.luminance import Luminance, filled
 from ...motion.texture import textured_squares
 from ...operators import Camera, Differences, PoseBasis, Shake, fft
+from ...operators.filters import combined
 from ...operators.poses import CUBIC_REACH, zone_shares
 from ...operators.sensor import block_centre
 from ...operators.warp import project, rescaling, spline_prefilter
@@ -203,12 +203,12 @@ def _optics(luminance: Luminance, model: ForwardModel, pixel: float) -> tuple[np
         optics[::2, ::2] = luminance.blur
         if model.scale == 2 or model.lens.size == 1:  # at larger scales, a lens holds the pixel's aperture
             block, offset = block_centre(2)
-            optics = convolve2d(optics, block)
+            optics = combined(optics, block)
     if model.lens.size > 1:
         taps = np.argwhere(model.lens >= 0) - np.array(model.lens.shape) // 2
         radius = int(np.abs(taps).max() / model.scale / pixel) + CUBIC_REACH
         lens = Shake(np.pad(taps / model.scale, [(0, 0), (0, 1)]), model.lens.ravel())
-        optics = convolve2d(optics, lens.kernels(Camera((0, 0)), np.zeros((1, 2)), pixel, radius)[0])
+        optics = combined(optics, lens.kernels(Camera((0, 0)), np.zeros((1, 2)), pixel, radius)[0])
     return optics, offset
 
 

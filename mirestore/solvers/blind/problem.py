@@ -121,7 +121,9 @@ class Problem:
         """One step of every frame's motion. Returns how far they moved, in latent pixels."""
         if not self.freedom.motion:
             return 0.0
-        self.frames, moved = realigned(self.estimate, self.frames, self.start.size, self.freedom.motion == "translation")
+        self.frames, moved = realigned(
+            self.estimate, self.frames, self.start.size, self.freedom.motion == "translation"
+        )
         return moved
 
     def model(self) -> ForwardModel:

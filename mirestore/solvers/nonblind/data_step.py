@@ -62,7 +62,8 @@ class DataStep:
     def _precondition(self, descent: np.ndarray, penalty: np.ndarray, curvature_weight: float) -> np.ndarray:
         """A blend of the inverse filters for the lowest and the highest penalty, which keeps it symmetric."""
         level = np.log(penalty.mean(axis=0))
-        lowest, highest = np.quantile(level[::4, ::4], [0.05, 0.95]).tolist()
+        ranked = np.sort(level[::4, ::4], axis=None)
+        lowest, highest = ranked[[len(ranked) // 20, -1 - len(ranked) // 20]].tolist()
         blend = ((level - lowest) / (highest - lowest + 1e-3)).clip(0, 1)
         direction, prior_power = memory.zeros(descent.shape), 1 + curvature_weight * self.curvature_power
         for share, at in ((np.sqrt(1 - blend), lowest), (np.sqrt(blend), highest)):
