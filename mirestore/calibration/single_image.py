@@ -51,7 +51,7 @@ def common_shake(luminance: Luminance, model: ForwardModel, freedom: Freedom) ->
 def _searched(luminance: Luminance, model: ForwardModel, freedom: Freedom, advance: Advance) -> ForwardModel | None:
     """The model with its shake, or at rest if that is slight; None if no shake has left its mark on the spectrum."""
     for weight in VARIANCE_WEIGHTS:
-        stage = replace(pyramid.REFINEMENT, iterations=15, caution=1.0, variance_weight=weight)
+        stage = replace(pyramid.REFINEMENT, iterations=12, caution=1.0, variance_weight=weight)
         found = pyramid.descend(luminance, model, stage, freedom, advance)
         if found.shake_extents.max() < LEAST_EXTENT:
             return model

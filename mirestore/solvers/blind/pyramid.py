@@ -14,9 +14,9 @@ from .problem import Freedom, Stage
 
 COARSEST_SIDE = 40  # pixels across the picture at the first level, where a shake of a tenth of it is still small
 RATIO = 2**0.5
-SEARCH = Stage(pixel=1, budget=70_000, iterations=8)  # it only has to find the path, and the refinement measures it
+SEARCH = Stage(pixel=1, budget=90_000, iterations=8)  # it only has to find the path, and the refinement measures it
 # Used from the start, so low a λ would let a halo grow around every kernel.
-REFINEMENT = Stage(pixel=1, budget=260_000, iterations=12, caution=0.3, variance_weight=0.12)
+REFINEMENT = Stage(pixel=1, budget=260_000, iterations=12, caution=0.3, variance_weight=0.1)
 THINNING = 1.2  # kernels that were fitted before the flow are wider by the misalignment that it took away
 MANY_POSES = 100  # a longer or broader path has a coarser lattice, which bounds the w step's time
 

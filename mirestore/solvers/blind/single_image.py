@@ -10,7 +10,7 @@ from ...operators import fft
 from ._gradients import give_differences, take_differences, weighted_power
 from .estimate import Estimate, patchwise
 
-EDGE_PRICE = 0.021  # relative to the frame's variance
+EDGE_PRICE = 0.018  # relative to the frame's variance
 
 
 @patchwise
@@ -20,7 +20,7 @@ def update_cartoon(estimate: Estimate, *, contrast: float, iteration: int) -> No
     Coarser levels keep fewer edges, and as the kernel improves fainter ones can be trusted. The penalty of the
     half-quadratic splitting grows until the edges are met.
     """
-    price = EDGE_PRICE * contrast * estimate.patches.pixel**1.3 * 0.88**iteration
+    price = EDGE_PRICE * contrast * estimate.patches.pixel**1.3 * 0.85**iteration
     patches = estimate.patches
     power = weighted_power(estimate.transfer, np.ones(estimate.noise.shape)) * patches.column_power
     gradient = estimate.backproject(estimate.residual * estimate.seen.trust, estimate.transfer)[:, 0]

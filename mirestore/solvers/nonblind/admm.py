@@ -35,7 +35,7 @@ CURVATURE_WEIGHT = 1e-3  # μ relative to ρ at scale 1; it grows with the cube 
 FIRST_CURVATURE, FIRST_PENALTY, RELAXING_ROUNDS = 1500.0, 0.025, 6
 # The rounds end when two of them move the scene by less than this share of its uncertainty, times their number. Each
 # shrinks other blocks, so the scene never stands quite still.
-CONVERGED = 0.012
+CONVERGED = 0.01
 
 
 class Solver:
