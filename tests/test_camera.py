@@ -26,6 +26,13 @@ def test_a_rolling_shutter_along_either_axis(axis):
     assert psnr(mirestore.restore(burst, model=model), truth) > psnr(burst[0], truth) + 4
 
 
+def test_parallax_is_not_taken_for_a_rolling_shutter():
+    model = mirestore.fit(simulated(5, size=(256, 256), blur=6, parallax=4)[0])
+    assert model.has_moving_scene
+    assert model.reach
+    assert all(frame.shake.places is None for frame in model.frames)
+
+
 @pytest.mark.parametrize("revealed", [{"blur": 9}, {"blur": 0, "gains": [1, 0.5, 1.6, 0.7, 1.2]}])
 def test_blur_or_a_bracket_reveals_the_tone_curve(revealed):
     burst, truth, _ = simulated(5, size=(200, 200), colour=True, tone=0.8, noise=0.002, **revealed)

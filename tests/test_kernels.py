@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mirestore._runtime import memory
-from mirestore.operators import Cells, fft
+from mirestore.operators import Cells, Sensor, fft
+from mirestore.operators.warp import project_grid
 from mirestore.solvers.priors.dct import DENSE, SPARSE, denoise
 
 seeded = settings(max_examples=25, derandomize=True, database=None, deadline=None)
@@ -67,3 +68,21 @@ def test_memory_is_used_again_only_once_every_view_is_gone():
         assert not np.shares_memory(other, view)
         del view
         assert memory.empty((500, 500)).ctypes.data == address
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_kernels_come_back_from_their_spectra(dtype):
+    kernels = noise(2, 3, 7, 7).astype(dtype)
+    spectra = fft.kernel_spectra(kernels, (24, 32))
+    assert_close(spectra, np.fft.rfft2(np.roll(np.pad(kernels, [(0, 0), (0, 0), (0, 17), (0, 25)]), (-3, -3), (2, 3))))
+    assert_close(fft.central_kernels(spectra, 3), kernels)
+
+
+@pytest.mark.parametrize("step", [1, 2])
+def test_a_mosaic_is_one_channel_of_each_sample(step):
+    light, colours = noise(3, 70, 110), np.tile([[0, 1], [1, 2]], (15, 25))
+    positions = project_grid(np.array([[step, 0.02, 3.3], [-0.02, step, 4.6], [0, 0, 1]]), colours.shape)
+    mosaic, full = Sensor(light.shape[1:], positions, colours), Sensor(light.shape[1:], positions)
+    chosen, samples = colours == np.arange(3)[:, None, None], noise(1, *colours.shape)
+    assert_close(mosaic(light), (chosen * full(light)).sum(axis=0, keepdims=True))
+    assert_close(mosaic.adjoint(samples), full.adjoint(chosen * samples))

@@ -139,7 +139,7 @@ def transfer(
 
 
 @inlined
-def _span(colours: np.ndarray) -> tuple[int, int]:
+def _span(colours: np.ndarray) -> tuple:
     """The range of channels in a row of a mosaic."""
     low = high = colours[0]
     for i in range(len(colours)):

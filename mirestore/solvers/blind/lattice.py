@@ -35,15 +35,15 @@ class Support:
         exact = shake.poses[:, None] / spacing
         nodes = np.floor(exact).astype(np.int64) + _CORNERS
         shares = (1 - np.abs(nodes - exact)).prod(axis=2) * shake.weights[:, None]
-        return cls(*_merged(nodes.reshape(-1, 3), shares.ravel(), 0, 0), spacing).keeping_positive()
+        distinct, weights = _merged(nodes.reshape(-1, 3), shares.ravel(), 0, 0)
+        return cls(distinct, weights, spacing).keeping_positive()
 
     @classmethod
     def mixed(cls, supports: list["Support"], shares: np.ndarray) -> "Support":
         """A weighted mean of supports on one lattice."""
         weights = np.concatenate([share * each.weights for share, each in zip(shares, supports, strict=True)])
-        return cls(
-            *_merged(np.vstack([each.nodes for each in supports]), weights, 0, 0), supports[0].spacing
-        ).keeping_positive()
+        nodes, sums = _merged(np.vstack([each.nodes for each in supports]), weights, 0, 0)
+        return cls(nodes, sums, supports[0].spacing).keeping_positive()
 
     @property
     def poses(self) -> np.ndarray:

@@ -109,7 +109,7 @@ def update_weights(
             for zone, each in enumerate(candidates[frame])
         ]
 
-    with serially(np.mean([len(each[0].nodes) for each in candidates.values()]) < 2 * NEW_POSES):
+    with serially(all(len(each[0].nodes) < 3 * NEW_POSES for each in candidates.values())):
         steps = dict(zip(candidates, parallel_map(newton_steps, candidates), strict=True))
     frames = [steps.get(frame, []) for frame in range(len(estimate.supports))]
     kernels = patches.kernels([[replace(start, weights=way) for start, way, _ in zones] for zones in frames])
@@ -173,7 +173,7 @@ def _newton_step(
     """The most promising candidates of a zone, the change of their weights, and how fast the cost falls along it."""
     slope = patches.basis(candidates.poses, zone).adjoint(gradients).astype(float) + price
     slope -= slope @ candidates.weights
-    most = min(np.count_nonzero(candidates.weights) + NEW_POSES, MOST_POSES)
+    most = min(int(np.count_nonzero(candidates.weights)) + NEW_POSES, MOST_POSES)
     if len(slope) > most:
         chosen = np.sort(np.argsort(np.where(candidates.weights > 0, -np.inf, slope), kind="stable")[:most])
         candidates, slope = candidates.keeping(chosen), slope[chosen]
