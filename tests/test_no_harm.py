@@ -108,6 +108,11 @@ def test_stars_keep_their_light_and_their_place():
     np.testing.assert_allclose(kept, true, rtol=0.1)
 
 
+def test_slight_shakes_in_noise_are_not_taken_for_a_pan():
+    burst, truth = mirestore.simulate(data.coffee(), 4, 1, size=(96, 112), blur=5, noise=0.015)
+    assert psnr(mirestore.restore(burst), truth) > psnr(burst[0], truth) + 2
+
+
 def test_a_clipped_window_stays_white():
     scene = 0.7 * photo()
     scene[100:140, 90:150] = 2.0

@@ -40,7 +40,7 @@ def calibrated(
     patches = validation_patches(burst, model, regions)
     if model.reach and several and "blur" not in fixed:
         at_rest = validation_patches(burst, model.at_rest(), regions)
-        if (worth := rule.gain(held_out_misfits(at_rest), held_out_misfits(patches))) <= rule.LEAST_GAIN:
+        if (worth := rule.gain(*held_out_misfits(at_rest, patches))) <= rule.LEAST_GAIN:
             model, patches = model.at_rest(), at_rest
 
     if several or model.reach:

@@ -15,7 +15,6 @@ from . import rule
 SHAKEN = 0.7  # a power deficit of a half. Steady frames stay under 0.6, and a shake of two pixels gives over 0.9.
 STEADY = 0.25  # below this, not even a noisy burst hides a shake
 SLIGHT_SHIFT = 2.0  # input pixels that a pose may then reach
-READOUT_MARGIN = 0.25  # a rolling shutter gives 0.4 to 0.7; parallax, subjects and warm air up to 0.1
 TRIAL_REACH = 20  # pixels; longer shakes are tried at a coarser level
 ZONES = 8  # fewer miss the path's bends, and more have too little texture each
 
@@ -45,9 +44,10 @@ def with_readout(luminance: Luminance, model: ForwardModel, freedom: Freedom) ->
     Any flaw of the model gains a little from bands, whichever way they run. So each way is judged against the other.
     """
     ways = [replace(freedom, zones=zones) for zones in ((ZONES, 1), (1, ZONES))]
-    gains = [_gain_of_bands(luminance, model, each) for each in ways]
-    axis = int(luminance.burst.metadata[model.used[0]].get("readout", np.argmax(gains)))
-    if gains[axis] - gains[1 - axis] <= READOUT_MARGIN:
+    trials = [_trial_of_bands(luminance, model, each) for each in ways]
+    least, most = [rule.gain(*each) for each in trials], [-rule.gain(*each[::-1]) for each in trials]
+    axis = int(luminance.burst.metadata[model.used[0]].get("readout", np.argmax(least)))
+    if most[axis] <= rule.LEAST_GAIN or least[axis] - most[1 - axis] <= rule.LEAST_GAIN:
         return model, freedom
     # What the shared shakes made of the frames would only mislead the bands.
     start = replace(model, frames=tuple(replace(frame, flow=None, agreement=None) for frame in model.at_rest().frames))
@@ -55,11 +55,11 @@ def with_readout(luminance: Luminance, model: ForwardModel, freedom: Freedom) ->
     return pyramid.search(luminance, start, ways[axis], lambda share: None, coarsest), ways[axis]
 
 
-def _gain_of_bands(luminance: Luminance, model: ForwardModel, freedom: Freedom) -> float:
-    """The `rule.gain` of a shake for each zone, over one for the whole frame, after a short trial."""
+def _trial_of_bands(luminance: Luminance, model: ForwardModel, freedom: Freedom) -> tuple[np.ndarray, np.ndarray]:
+    """The held-out misfits under one shake for the whole frame, and after a short fit of one for each zone."""
     stage = pyramid.final_stage(model)
     pixel = stage.pixel * max(1.0, model.reach / model.scale / TRIAL_REACH)
     level = Level(luminance, model, replace(stage, pixel=pixel, budget=0.3 * stage.budget, iterations=CYCLE), freedom)
     held = level.hold_out_patches()
     shared = level.run(hold_shakes=True).misfits()[:, held]
-    return rule.gain(shared.ravel(), level.run().misfits()[:, held].ravel())
+    return shared.ravel(), level.run().misfits()[:, held].ravel()

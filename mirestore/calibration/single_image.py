@@ -16,6 +16,10 @@ from .sharpness import edge_variances, kernel_presence, phase_gain
 
 SHARP_VARIANCE = 0.33  # a frame with edges this narrow was not shaken across them
 VARIANCE_WEIGHTS = (1.15, 0.4)  # the second is for fine textures, in which the first lets the kernel run away
+PRESENCE = (
+    0.75,
+    1.5,
+)  # true kernels show 0.9 to 1.5 of their ripple; those that explain the scene's texture, less or more
 LEAST_EXTENT = 2.2  # input pixels; a cartoon finds up to about this much blur in any photograph
 
 
@@ -58,8 +62,7 @@ def _searched(luminance: Luminance, model: ForwardModel, freedom: Freedom, advan
         pictures, centres = _squares(luminance, found)
         kernels = [replace(found, scale=1).kernel(found.used[0], tuple(centre)) for centre in centres]
         presence, gain = (np.mean(list(map(judge, pictures, kernels))) for judge in (kernel_presence, phase_gain))
-        # Much more than all of it is a kernel that ran away to explain the scene's own texture.
-        if abs(presence - 1) < 0.5 and gain > 0:
+        if PRESENCE[0] < presence < PRESENCE[1] and gain > 0:
             return found
     return None
 

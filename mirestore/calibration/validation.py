@@ -72,13 +72,20 @@ def validation_patches(burst: Burst, model: ForwardModel, regions: list[tuple[sl
     return parallel_map(run, regions)
 
 
-def held_out_misfits(patches: list[Patch]) -> np.ndarray:
-    """The mean squared error of each block of held-out samples, in noise variances, or 0 if it has none."""
-    parts = [part for patch in patches for part in patch.misses]
-    misfit, share = np.concatenate(
-        [_held_blocks(part, part.residual**2 * part.precision + 0.2) for part in parts], axis=1
-    )
-    return misfit / share.clip(1e-3)
+def held_out_misfits(*rivals: list[Patch]) -> list[np.ndarray]:
+    """For each model's patches, the mean squared error of each block of held-out samples, or 0 if it has none.
+
+    All are in the noise variances of the first, or a model would gain by expecting more noise.
+    """
+
+    def misfits(patches: list[Patch]) -> np.ndarray:
+        parts, units = ([part for patch in each for part in patch.misses] for each in (patches, rivals[0]))
+        pairs = zip(parts, units, strict=True)
+        blocks = [_held_blocks(part, part.residual**2 * unit.precision + 0.2) for part, unit in pairs]
+        misfit, share = np.concatenate(blocks, axis=1)
+        return misfit / share.clip(1e-3)
+
+    return list(map(misfits, rivals))
 
 
 def false_detail(model: ForwardModel, patches: list[Patch]) -> float:
