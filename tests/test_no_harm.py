@@ -113,6 +113,15 @@ def test_slight_shakes_in_noise_are_not_taken_for_a_pan():
     assert psnr(mirestore.restore(burst), truth) > psnr(burst[0], truth) + 2
 
 
+@pytest.mark.parametrize(
+    ("frames", "size", "blur", "noise", "seed"), [(2, (179, 97), 7, 0.015, 111), (4, (155, 182), 12, 0.03, 62)]
+)
+def test_kernels_do_not_run_away_along_a_brick_wall(frames, size, blur, noise, seed):
+    burst, truth = mirestore.simulate(data.brick(), frames, 1, seed, size=size, blur=blur, noise=noise)
+    with warnings.catch_warnings(action="ignore", category=RestorationWarning):
+        assert psnr(mirestore.restore(burst), truth) > psnr(burst[0], truth)
+
+
 def test_a_clipped_window_stays_white():
     scene = 0.7 * photo()
     scene[100:140, 90:150] = 2.0

@@ -20,6 +20,7 @@ PRESENCE = (
     0.75,
     1.5,
 )  # true kernels show 0.9 to 1.5 of their ripple; those that explain the scene's texture, less or more
+SCATTERING = -0.013  # true kernels of noisy frames have a phase gain down to -0.006, and runaway ones under -0.02
 LEAST_EXTENT = 2.2  # input pixels; a cartoon finds up to about this much blur in any photograph
 
 
@@ -39,9 +40,8 @@ def common_shake(luminance: Luminance, model: ForwardModel, freedom: Freedom) ->
 
     Frames cannot show each other such a blur. It is sought where edges are soft in one direction alone.
     """
-    alone = replace(
-        model, frames=tuple(replace(frame, used=index == model.reference) for index, frame in enumerate(model.frames))
-    )
+    assert model.reference is not None
+    alone = _alone(model, model.reference)
     variances = edge_variances(_squares(luminance, alone)[0])
     if variances is None or np.ptp(variances) < 2 * SHARP_VARIANCE:
         return None
@@ -52,6 +52,24 @@ def common_shake(luminance: Luminance, model: ForwardModel, freedom: Freedom) ->
     return model.with_frames({index: replace(model.frames[index], shake=shake) for index in model.used})
 
 
+def scatters_edges(luminance: Luminance, model: ForwardModel) -> bool:
+    """Whether undoing the longest shakes scatters their frames' edges, as when all share a blur that is not there."""
+    longest = sorted(model.used, key=model.shake_extents.__getitem__)[-4:]
+    return bool(np.mean([_evidence(luminance, _alone(model, index))[1] for index in longest]) < SCATTERING)
+
+
+def _alone(model: ForwardModel, index: int) -> ForwardModel:
+    frames = tuple(replace(frame, used=at == index) for at, frame in enumerate(model.frames))
+    return replace(model, frames=frames, reference=index)
+
+
+def _evidence(luminance: Luminance, model: ForwardModel) -> np.ndarray:
+    """The `kernel_presence` and the `phase_gain` of the one used frame's shake."""
+    pictures, centres = _squares(luminance, model)
+    kernels = [replace(model, scale=1).kernel(model.used[0], tuple(centre)) for centre in centres]
+    return np.mean([list(map(judge, pictures, kernels)) for judge in (kernel_presence, phase_gain)], axis=1)
+
+
 def _searched(luminance: Luminance, model: ForwardModel, freedom: Freedom, advance: Advance) -> ForwardModel | None:
     """The model with its shake, or at rest if that is slight; None if no shake has left its mark on the spectrum."""
     for weight in VARIANCE_WEIGHTS:
@@ -59,9 +77,7 @@ def _searched(luminance: Luminance, model: ForwardModel, freedom: Freedom, advan
         found = pyramid.descend(luminance, model, stage, freedom, advance)
         if found.shake_extents.max() < LEAST_EXTENT:
             return model
-        pictures, centres = _squares(luminance, found)
-        kernels = [replace(found, scale=1).kernel(found.used[0], tuple(centre)) for centre in centres]
-        presence, gain = (np.mean(list(map(judge, pictures, kernels))) for judge in (kernel_presence, phase_gain))
+        presence, gain = _evidence(luminance, found)
         if PRESENCE[0] < presence < PRESENCE[1] and gain > 0:
             return found
     return None

@@ -29,7 +29,7 @@ from .overlay import find_overlay
 from .response import best_response
 from .scene_motion import with_scene_motion
 from .selection import SLIGHTEST_EXTENT, calibrated
-from .single_image import common_shake, single_image_shake
+from .single_image import common_shake, scatters_edges, single_image_shake
 
 NOTABLE_EXTENT = 1.5  # input pixels; a slighter shake hardly shows
 SHAKE_DROPPED = "the estimated shake does not predict held-out samples, so the frames are merged without deblurring"
@@ -84,6 +84,8 @@ def fit_model(burst: Burst, request: Request, bar: Progress, share: float) -> Fo
             model, settled = panned, settled | {"blur"}  # held-out samples cannot judge a blur that all frames share
     request = replace(request, fixed=settled)
     fitted = _merged(luminance, model, request, deficits, bar, share)
+    if fitted.worth < 2 * DOUBTFUL_GAIN and fitted.model.reach and scatters_edges(luminance, fitted.model):
+        fitted = fitted._replace(worth=0.0)  # held-out samples cannot see a false blur that all frames share
     if fitted.worth < DOUBTFUL_GAIN and fitted.extent > NOTABLE_EXTENT and not model.reach:
         # Frames that are blurred alike agree on a blurred scene. The sharpest frame then has to say what it is.
         anchored = replace(request, anchor=model.used[int(deficits.mean(axis=0).argmin())])

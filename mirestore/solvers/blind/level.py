@@ -100,9 +100,9 @@ class Level(Problem):
             for frame, zones in candidates.items()
         }
         # x holds a share of each frame's own noise, which a point kernel would fit. z makes up for it.
-        noisy = np.minimum(self.stage.caution * self.sensor_noise / estimate.noise, 1)
-        weight = noisy / (self.stage.caution * len(self.frames)) - self.stage.thinning * (1 - noisy)
-        posterior = posterior * (self.stage.variance_weight + (0 if self.single else weight))
+        stage = self.stage
+        noisy = 0 if self.single else np.minimum(stage.caution * self.sensor_noise / estimate.noise, 1)
+        posterior = posterior * (noisy / (stage.caution * len(self.frames)) + (1 - noisy) * stage.variance_weight)
         overshoot = 1.0 if self.single else OVERSHOOT
         changes = updates.update_weights(estimate, candidates, posterior, prices, self.fitted, overshoot)
         if clean:

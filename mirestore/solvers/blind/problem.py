@@ -35,9 +35,7 @@ class Stage:
     caution : float
         A factor on λ. At 1 only clear edges remain in x, which finds the kernels; below, texture refines them.
     variance_weight : float
-        Of the w step's z‖h‖² term, besides what the sensor's noise calls for; 1 in the paper.
-    thinning : float
-        Taken off that weight, as far as the misfit is not the sensor's noise. It narrows the kernels.
+        Of the w step's z‖h‖² term, as far as the misfit is not the sensor's noise; 1 in the paper. It widens kernels.
     settled : float
         The level ends once the kernels change by less than this share, and the motion by as many pixels.
     """
@@ -48,7 +46,6 @@ class Stage:
     node: float = 1.0
     caution: float = 1.0
     variance_weight: float = 0.0
-    thinning: float = 0.0
     settled: float = 0.015
 
 

@@ -16,7 +16,7 @@ COARSEST_SIDE = 40  # pixels across the picture at the first level, where a shak
 RATIO = 2**0.5
 SEARCH = Stage(pixel=1, budget=90_000, iterations=8)  # it only has to find the path, and the refinement measures it
 # Used from the start, so low a λ would let a halo grow around every kernel.
-REFINEMENT = Stage(pixel=1, budget=260_000, iterations=12, caution=0.3, variance_weight=0.1)
+REFINEMENT = Stage(pixel=1, budget=260_000, iterations=12, caution=0.3, variance_weight=0.12)
 THINNING = 1.2  # kernels that were fitted before the flow are wider by the misalignment that it took away
 MANY_POSES = 100  # a longer or broader path has a coarser lattice, which bounds the w step's time
 
@@ -69,7 +69,7 @@ def refine(luminance: Luminance, model: ForwardModel, freedom: Freedom, again: b
     if again or not freedom.longest_shift:
         stage = replace(stage, iterations=stage.iterations // 2)
     if again and model.has_moving_scene:  # coherent errors are a camera's processing, whose blur is real
-        stage = replace(stage, thinning=THINNING / max(1, model.coherence))
+        stage = replace(stage, variance_weight=stage.variance_weight - THINNING / max(1, model.coherence))
     return Level(luminance, model, stage, freedom).run().model()
 
 
