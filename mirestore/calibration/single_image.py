@@ -55,7 +55,8 @@ def common_shake(luminance: Luminance, model: ForwardModel, freedom: Freedom) ->
 def scatters_edges(luminance: Luminance, model: ForwardModel) -> bool:
     """Whether undoing the longest shakes scatters their frames' edges, as when all share a blur that is not there."""
     longest = sorted(model.used, key=model.shake_extents.__getitem__)[-4:]
-    return bool(np.mean([_evidence(luminance, _alone(model, index))[1] for index in longest]) < SCATTERING)
+    presence, gain = np.mean([_evidence(luminance, _alone(model, index)) for index in longest], axis=0)
+    return bool(presence > 0.5 and gain < SCATTERING)  # where noise hides the ripple, it hides the phase too
 
 
 def _alone(model: ForwardModel, index: int) -> ForwardModel:

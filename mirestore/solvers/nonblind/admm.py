@@ -36,6 +36,7 @@ FIRST_CURVATURE, FIRST_PENALTY, RELAXING_ROUNDS = 1500.0, 0.025, 6
 # The rounds end when two of them move the scene by less than this share of its uncertainty, times their number. Each
 # shrinks other blocks, so the scene never stands quite still.
 CONVERGED = 0.01
+MOSTLY = 0.75  # where this share of a point's light is clipped, the data no longer rule out dark specks
 
 
 class Solver:
@@ -62,8 +63,7 @@ class Solver:
         certainty = density / self._usual_stretch / self.kept
         certainty = np.maximum(certainty, np.median(certainty[:, ::4, ::4]) / 10 + 1e-4 * certainty.max() + 1e-6)
         self._variance, self._density = 1 / certainty.mean(axis=0), certainty * self._usual_stretch
-        # Light is never negative, but a black level can be set too high, and data with an offset have none.
-        self._black = min(0.0, float(self.scene.min())) if model.response.black == 0 else -np.inf
+        self._floor = _floor(data, self.scene)
 
         self.linear = DataStep(data, self.scene, weights, self._density * self.kept)
         self._least_penalty = PENALTY * (
@@ -102,8 +102,8 @@ class Solver:
         return self
 
     def result(self) -> np.ndarray:
-        """The scene, no darker than black. Within the rounds, that floor would spread a camera's sharpening halos."""
-        return np.maximum(self.scene, self._black)
+        """The scene, no darker than it can be. Within the rounds, a floor would spread a camera's sharpening halos."""
+        return np.maximum(self.scene, self._floor)
 
     def advance(self) -> None:
         """One round."""
@@ -172,6 +172,18 @@ def _on_light(penalty: np.ndarray, light: np.ndarray, usual_stretch: np.ndarray,
             ratio = np.float32(1) / ((max(values[i], np.float32(0)) + np.float32(toe)) * usual[i])
             values[i] = factors[i] * min(max(ratio, np.float32(0.1)), np.float32(3))
     return light
+
+
+def _floor(data: DataTerm, start: np.ndarray) -> np.ndarray:
+    """The least light that the result may have."""
+    model = data.model
+    # Light is never negative, but a black level can be set too high, and data with an offset have none.
+    black = np.full((), min(0.0, start.min()) if model.response.black == 0 else -np.inf, np.float32)
+    if not (len(data.clipped) and model.reach) or model.is_bracket:
+        return black
+    clipped = smooth(data.backproject(data.clipped_mask().astype(np.float32)), model.scale) * model.scale**2 / len(data)
+    ceiling = float(model.response.to_light(np.array(model.response.ceiling)))
+    return np.where((clipped > MOSTLY) & (start > MOSTLY * ceiling), np.minimum(start, ceiling), black)
 
 
 def _first_estimate(data: DataTerm, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
