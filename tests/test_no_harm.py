@@ -122,6 +122,13 @@ def test_kernels_do_not_run_away_along_a_brick_wall(frames, size, blur, noise, s
         assert psnr(mirestore.restore(burst), truth) > psnr(burst[0], truth)
 
 
+def test_a_photographs_own_softness_is_not_taken_for_a_lens():
+    burst, truth, known = simulate_with_model(data.coffee()[50:350, 150:450], 6, 2, size=(128, 128), blur=0)
+    model = mirestore.fit(burst, scale=2)
+    told = mirestore.restore(burst, model=model, lens=known.lens)
+    assert psnr(mirestore.restore(burst, model=model), truth) > psnr(told, truth) - 2
+
+
 def test_a_clipped_window_stays_white():
     scene = 0.7 * photo()
     scene[100:140, 90:150] = 2.0

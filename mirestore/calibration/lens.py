@@ -11,8 +11,9 @@ from ..model.forward import ForwardModel
 from ..operators.filters import combined
 from .sharpness import edge_variances, spectral_variances
 
-# The least and the most variance, in output pixels, that a sharp scene's own spectrum may show. The edges say which.
+# The least and the most variance, in output pixels, that a sharp scene's own spectrum may show at scale 2. Edges say which.
 SOFTNESS = -0.12, 0.23
+MOST_BY_EDGES = 0.38  # many a photograph has no sharper edges than this of its own
 MOSAIC_SOFTNESS = 0.12  # that of mosaics, in input pixels, since demosaicking leaves the most
 UNDERSTATEMENT = 1.6  # how much wider than its sharpest edges a blur may be: the prior steepens them
 SLIGHT_SHAKE = 0.5  # input pixels
@@ -42,8 +43,11 @@ def estimate_lens(scenes: list[np.ndarray], model: ForwardModel, belief: float) 
         variances = spectral_variances(pictures, scale)
         if model.cfa is not None:
             variances -= MOSAIC_SOFTNESS * scale**2
-        else:  # the errors of flow soften edges too
-            variances -= np.clip(np.inf if model.has_moving_scene else variances.mean() - 0.9 * edges.mean(), *SOFTNESS)
+        elif model.has_moving_scene:  # the errors of flow soften edges too, and the prior is stronger against ringing
+            variances -= SOFTNESS[1]
+        else:
+            beyond_edges = variances.mean() - min(0.9 * edges.mean(), MOST_BY_EDGES)
+            variances -= np.clip(beyond_edges, SOFTNESS[0], SOFTNESS[1] * (scale / 2) ** 2)
         # A smooth texture has a steep spectrum of its own, but then its edges are sharp.
         variances *= np.clip(UNDERSTATEMENT * edges.mean() / max(variances.mean(), 1e-9), 0, 1)
         likely = 1 / (1 + (max(variances.mean(), 0) / scale**2 / WIDEST_MEAN) ** 16)
