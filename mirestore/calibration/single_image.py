@@ -20,7 +20,7 @@ PRESENCE = (
     0.75,
     1.5,
 )  # true kernels show 0.9 to 1.5 of their ripple; those that explain the scene's texture, less or more
-SCATTERING = -0.013  # true kernels of noisy frames have a phase gain down to -0.006, and runaway ones under -0.02
+SCATTERING = -0.016  # true kernels whose ripple shows have a phase gain down to -0.012, and runaway ones under -0.02
 LEAST_EXTENT = 2.2  # input pixels; a cartoon finds up to about this much blur in any photograph
 
 
@@ -56,7 +56,7 @@ def scatters_edges(luminance: Luminance, model: ForwardModel) -> bool:
     """Whether undoing the longest shakes scatters their frames' edges, as when all share a blur that is not there."""
     longest = sorted(model.used, key=model.shake_extents.__getitem__)[-4:]
     presence, gain = np.mean([_evidence(luminance, _alone(model, index)) for index in longest], axis=0)
-    return bool(presence > 0.5 and gain < SCATTERING)  # where noise hides the ripple, it hides the phase too
+    return bool(presence > 0.65 and gain < SCATTERING)  # where noise hides the ripple, it hides the phase too
 
 
 def _alone(model: ForwardModel, index: int) -> ForwardModel:

@@ -33,6 +33,7 @@ from .single_image import common_shake, scatters_edges, single_image_shake
 
 NOTABLE_EXTENT = 1.5  # input pixels; a slighter shake hardly shows
 SHAKE_DROPPED = "the estimated shake does not predict held-out samples, so the frames are merged without deblurring"
+SURE_GAIN = 1.0  # runaway kernels have gained up to 0.8
 DOUBTFUL_GAIN = 0.22  # notable shakes that were well fitted gain 0.8 to 2.6, or 0.3 in heavy noise
 
 
@@ -84,7 +85,7 @@ def fit_model(burst: Burst, request: Request, bar: Progress, share: float) -> Fo
             model, settled = panned, settled | {"blur"}  # held-out samples cannot judge a blur that all frames share
     request = replace(request, fixed=settled)
     fitted = _merged(luminance, model, request, deficits, bar, share)
-    if fitted.worth < 2 * DOUBTFUL_GAIN and fitted.model.reach and scatters_edges(luminance, fitted.model):
+    if fitted.worth < SURE_GAIN and fitted.model.reach and scatters_edges(luminance, fitted.model):
         fitted = fitted._replace(worth=0.0)  # held-out samples cannot see a false blur that all frames share
     if fitted.worth < DOUBTFUL_GAIN and fitted.extent > NOTABLE_EXTENT and not model.reach:
         # Frames that are blurred alike agree on a blurred scene. The sharpest frame then has to say what it is.
