@@ -11,7 +11,7 @@ from ..model.forward import ForwardModel
 from ..operators.filters import combined
 from .sharpness import edge_variances, spectral_variances
 
-# The least and the most variance, in output pixels, that a sharp scene's own spectrum may show at scale 2. Edges say which.
+# The least and the most variance that a sharp scene's own spectrum may show, in pixels at scale 2. The edges say which.
 SOFTNESS = -0.12, 0.23
 MOST_BY_EDGES = 0.38  # many a photograph has no sharper edges than this of its own
 MOSAIC_SOFTNESS = 0.12  # that of mosaics, in input pixels, since demosaicking leaves the most
@@ -41,16 +41,15 @@ def estimate_lens(scenes: list[np.ndarray], model: ForwardModel, belief: float) 
     views = len(np.unique(model.motion[model.used, :2, 2].round(1), axis=0))
     if views >= FEWEST_VIEWS and (edges := edge_variances(pictures, scale)) is not None:
         variances = spectral_variances(pictures, scale)
-        if model.cfa is not None:
-            variances -= MOSAIC_SOFTNESS * scale**2
-        elif model.has_moving_scene:  # the errors of flow soften edges too, and the prior is stronger against ringing
-            variances -= SOFTNESS[1]
-        else:
-            beyond_edges = variances.mean() - min(0.9 * edges.mean(), MOST_BY_EDGES)
-            variances -= np.clip(beyond_edges, SOFTNESS[0], SOFTNESS[1] * (scale / 2) ** 2)
+        plain = model.cfa is None and not model.has_moving_scene  # the errors of flow soften edges too
+        by_edges = min(0.9 * edges.mean(), MOST_BY_EDGES) if plain else -np.inf
+        variances -= (
+            np.clip(variances.mean() - by_edges, *SOFTNESS) if model.cfa is None else MOSAIC_SOFTNESS * scale**2
+        )
         # A smooth texture has a steep spectrum of its own, but then its edges are sharp.
         variances *= np.clip(UNDERSTATEMENT * edges.mean() / max(variances.mean(), 1e-9), 0, 1)
         likely = 1 / (1 + (max(variances.mean(), 0) / scale**2 / WIDEST_MEAN) ** 16)
+        variances -= plain * SOFTNESS[1] * ((scale / 2) ** 2 - 1)  # what the frames cannot resolve passes for blur
         variances = belief * (likely * variances + (1 - likely) * USUAL_VARIANCE)
         down, falling, across, rising = variances
         mean, stretch, shear = (down + falling + across + rising) / 4, (down - across) / 2, (falling - rising) / 2
