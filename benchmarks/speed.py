@@ -236,7 +236,7 @@ def time_calls(named):
 
 def baselines(arguments):
     runs = {
-        f"{calls.FRAMES} × {megapixels} MP, ×{scale}": time_calls(
+        f"{calls.FRAMES} × {megapixels * arguments.size:g} MP, ×{scale}": time_calls(
             calls.baselines(frame_size(arguments, megapixels), scale)
         )
         for megapixels, scale in BASELINE_CASES
@@ -255,7 +255,8 @@ def interfaces(arguments):
     runs = {}
     for megapixels in INTERFACE_SIZES:
         with TemporaryDirectory() as folder:
-            runs[f"{megapixels} MP"] = time_calls(calls.interfaces(frame_size(arguments, megapixels), Path(folder)))
+            named = calls.interfaces(frame_size(arguments, megapixels), Path(folder))
+            runs[f"{megapixels * arguments.size:g} MP"] = time_calls(named)
     rows = [[name, *(f"{run[name]:.3f}" for run in runs.values())] for name in next(iter(runs.values()))]
     return runs, str(Table(["call", *runs], rows, [f"Seconds, on {calls.FRAMES} shaken frames at ×1."]))
 
