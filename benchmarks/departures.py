@@ -6,7 +6,7 @@ python benchmarks/departures.py shake
 
 from functools import partial
 
-from harness import evaluate, new_parser, run_script, shots, simulated_case, write_groups
+from harness import evaluate, new_parser, parse_with_names, run_script, shots, simulated_case, write_groups
 from quality import SUITES
 
 import mirestore
@@ -62,19 +62,15 @@ LADDER = {
 
 
 def main(argv=None):
-    parser = new_parser(__doc__)
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of quality.py (default: {', '.join(CASES)})")
-    arguments = parser.parse_args(argv)
-    if unknown := set(arguments.suites) - set(SUITES):
-        parser.error(f"there is no suite {unknown.pop()}")
+    arguments = parse_with_names(new_parser(__doc__), argv, "suite", SUITES, CASES)
     groups = {
         suite: {
             name: evaluate(simulated_case(name, burst, truth), LADDER)
             for name, burst, truth, _ in shots(arguments, **SUITES[suite])
         }
-        for suite in arguments.suites or CASES
+        for suite in arguments.names or CASES
     }
-    write_groups(arguments.output / "-".join(["departures", *arguments.suites]), groups)
+    write_groups(arguments.output / "-".join(["departures", *arguments.names]), groups)
 
 
 if __name__ == "__main__":

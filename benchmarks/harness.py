@@ -36,6 +36,15 @@ def new_parser(description):
     return parser
 
 
+def parse_with_names(parser, argv, kind, known, default):
+    """The arguments, among them the `names` of some `known` cases of a `kind`, such as suites."""
+    parser.add_argument("names", nargs="*", metavar=kind.upper(), help=f"default: {', '.join(default)}")
+    arguments = parser.parse_args(argv)
+    if unknown := set(arguments.names) - set(known):
+        parser.error(f"there is no {kind} {unknown.pop()}")
+    return arguments
+
+
 def run_script(main):
     """Call `main`, with bad input as one line and exit status 2."""
     try:

@@ -10,7 +10,7 @@ judged by the truth, so the comparison errs against mirestore.
 from dataclasses import replace
 
 import numpy as np
-from harness import evaluate, new_parser, run_script, shots, simulated_case, write_groups
+from harness import evaluate, new_parser, parse_with_names, run_script, shots, simulated_case, write_groups
 
 import mirestore
 from mirestore.cli.compare import chosen_methods
@@ -83,11 +83,7 @@ def rivals(experiment, truth, true_model, workers):
 
 
 def main(argv=None):
-    parser = new_parser(__doc__)
-    parser.add_argument("experiments", nargs="*", metavar="EXPERIMENT", help=f"of {', '.join(EXPERIMENTS)}")
-    arguments = parser.parse_args(argv)
-    if unknown := set(arguments.experiments) - set(EXPERIMENTS):
-        parser.error(f"there is no experiment {unknown.pop()}")
+    arguments = parse_with_names(new_parser(__doc__), argv, "experiment", EXPERIMENTS, EXPERIMENTS)
     methods = chosen_methods(arguments, workers=arguments.workers)
     groups = {
         experiment: {
@@ -96,9 +92,9 @@ def main(argv=None):
             )
             for name, burst, truth, model in shots(arguments, **EXPERIMENTS[experiment])
         }
-        for experiment in arguments.experiments or EXPERIMENTS
+        for experiment in arguments.names or EXPERIMENTS
     }
-    write_groups(arguments.output / "-".join(["paper", *arguments.experiments]), groups)
+    write_groups(arguments.output / "-".join(["paper", *arguments.names]), groups)
 
 
 if __name__ == "__main__":

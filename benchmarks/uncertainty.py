@@ -5,7 +5,7 @@ python benchmarks/uncertainty.py dark --seed 20
 """
 
 import numpy as np
-from harness import new_parser, run_script, shots, write_results, write_tables
+from harness import new_parser, parse_with_names, run_script, shots, write_results, write_tables
 from quality import SUITES
 
 import mirestore
@@ -24,23 +24,19 @@ def coverage(burst, truth, scale, workers):
 
 
 def main(argv=None):
-    parser = new_parser(__doc__)
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of quality.py (default: {', '.join(CASES)})")
-    arguments = parser.parse_args(argv)
-    if unknown := set(arguments.suites) - set(SUITES):
-        parser.error(f"there is no suite {unknown.pop()}")
+    arguments = parse_with_names(new_parser(__doc__), argv, "suite", SUITES, CASES)
     shares = {
         suite: {
             name: coverage(burst, truth, model.scale, arguments.workers)
             for name, burst, truth, model in shots(arguments, **SUITES[suite])
         }
-        for suite in arguments.suites or CASES
+        for suite in arguments.names or CASES
     }
     means = {suite: np.mean(list(photos.values()), axis=0) for suite, photos in shares.items()}
     means["all"] = np.mean(list(means.values()), axis=0)
     rows = [[suite, *(f"{100 * share:.0f}" for share in mean)] for suite, mean in means.items()]
     table = Table(["suite", "% within one", "% within two"], rows, title="coverage")
-    stem = arguments.output / "-".join(["uncertainty", *arguments.suites])
+    stem = arguments.output / "-".join(["uncertainty", *arguments.names])
     write_results(stem, shares, str(table))
     write_tables(stem, [table])
 

@@ -37,11 +37,12 @@ def is_focus_bracket(luminance: Luminance, model: ForwardModel) -> bool:
         noise = pair.noise(plain := pair.mismatch())
         floor = noise * pair.variance
         sharpness = np.log((_detail(pair.ours) + floor) / (_detail(pair.theirs) + floor)) * pair.known
-        if min(np.mean(sharpness > SHARPER), np.mean(sharpness < -SHARPER)) < CROSSING_AREA:
+        sharper, softer = sharpness > SHARPER, sharpness < -SHARPER
+        if min(sharper.mean(), softer.mean()) < CROSSING_AREA:
             return False
         # A shake blurs some directions and spares others, so it too can be sharper here and softer there. Focus cannot.
         ratios = np.log((_directed(pair.ours) + floor) / (_directed(pair.theirs) + floor))
-        sharper, softer = ((sign * sharpness > SHARPER) & ((sign * ratios).min(axis=0) > 0) for sign in (1, -1))
+        sharper, softer = sharper & (ratios.min(axis=0) > 0), softer & (ratios.max(axis=0) < 0)
         if min(sharper.mean(), softer.mean()) < CROSSING_AREA:
             return False
         guesses = smooth(pair.theirs, 2 * FOCUS_WINDOW), *(smooth(pair.ours, sigma) for sigma in (1, 2, 4, 8))

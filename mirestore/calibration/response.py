@@ -81,11 +81,15 @@ def _encoding(
     return responses[rule.earns_its_place(srgb, linear, margin)]
 
 
+def _blocks(samples: np.ndarray) -> np.ndarray:
+    """(a, b, ..., n, n) patches as (a, b, rows of blocks, BLOCK, blocks across, BLOCK)."""
+    across = samples.shape[-1] // BLOCK
+    return samples[..., : across * BLOCK, : across * BLOCK].reshape(*samples.shape[:2], -1, BLOCK, across, BLOCK)
+
+
 def _relative_misfits(samples: np.ndarray) -> np.ndarray:
     """All frames' misfit over their texture in small blocks, within which another encoding is about a factor."""
-    across = samples.shape[-1] // BLOCK
-    blocks = samples[..., : across * BLOCK, : across * BLOCK].reshape(*samples.shape[:2], -1, BLOCK, across, BLOCK)
-    misfit, texture = np.nansum(blocks.var(axis=(3, 5)), axis=1)
+    misfit, texture = np.nansum(_blocks(samples).var(axis=(3, 5)), axis=1)
     return (misfit / (texture + 1e-30)).ravel()
 
 
@@ -97,8 +101,8 @@ class _Misfits:
 
     def __init__(self, samples: np.ndarray) -> None:
         """From (curves, residual or light, frames, patches, n, n) samples, which are NaN where unknown."""
-        curves, across = len(samples), samples.shape[-1] // BLOCK
-        blocks = samples[..., : across * BLOCK, : across * BLOCK].reshape(curves, 2, -1, BLOCK, across, BLOCK)
+        blocks = _blocks(samples)
+        curves, across = len(blocks), blocks.shape[4]
         residuals, lights = blocks.transpose(1, 0, 2, 4, 3, 5).reshape(2, curves, -1, BLOCK**2)
         contrast = np.nan_to_num(lights[1].std(axis=1) + 0 * lights.sum(axis=(0, 2)))
         chosen = np.sort(np.argsort(-contrast, kind="stable")[: np.count_nonzero(contrast) // 3])

@@ -75,6 +75,11 @@ class Response:
         return slope
 
     @property
+    def ceiling_light(self) -> float:
+        """The light from which samples are clipped."""
+        return float(self.to_light(np.array(self.ceiling)))
+
+    @property
     def _knots(self) -> np.ndarray:
         return np.linspace(0, 1, len(self.curve))
 

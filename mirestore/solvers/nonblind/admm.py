@@ -182,7 +182,7 @@ def _floor(data: DataTerm, start: np.ndarray) -> np.ndarray:
     if not (len(data.clipped) and model.reach) or model.is_bracket:
         return black
     clipped = smooth(data.backproject(data.clipped_mask().astype(np.float32)), model.scale) * model.scale**2 / len(data)
-    ceiling = float(model.response.to_light(np.array(model.response.ceiling)))
+    ceiling = model.response.ceiling_light
     return np.where((clipped > MOSTLY) & (start > MOSTLY * ceiling), np.minimum(start, ceiling), black)
 
 

@@ -28,7 +28,7 @@ def separate_highlights(burst: Burst, data: DataTerm) -> np.ndarray | None:
     model, imaging = data.model, data.imaging
     if not len(data.clipped) or model.scale * model.shake_extents.max() < SHORTEST_EXTENT:
         return None
-    ceiling = float(model.response.to_light(np.array(model.response.ceiling)))
+    ceiling = model.response.ceiling_light
     corner = np.array([part.start for part in imaging.region]) - imaging.margin
     highlights = np.zeros(imaging.shape, np.float32)
     for box in _suspects(data):
