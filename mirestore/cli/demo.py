@@ -26,7 +26,7 @@ def run(arguments: argparse.Namespace) -> int:
     from ..evaluation import baselines
     from ..evaluation.metrics import aligned_psnr
     from ..evaluation.simulation import simulate_with_model
-    from ..io.marks import Mark
+    from ..io.metadata.marks import Mark
     from ..pipeline import fit, restore
     from ..report import write_report
     from ..report.demonstration import plot_before_after

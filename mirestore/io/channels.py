@@ -8,7 +8,7 @@ import numpy as np
 
 from mirestore._input.mosaic import GREEN, parse_pattern, unpack, unpack_mask
 from mirestore.burst import has_alpha
-from mirestore.io.formats import Frame, RefusedError
+from mirestore.io.frame import Frame, RefusedError
 
 # A cut-out hides at least this share of a picture. A band is not exactly 0 over so much that the others show lit.
 HIDDEN_SHARE = 0.05

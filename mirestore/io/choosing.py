@@ -13,7 +13,7 @@ import numpy as np
 from mirestore._input import checks
 from mirestore.burst import Burst
 from mirestore.errors import InputError
-from mirestore.io.formats import Header
+from mirestore.io.frame import Header
 
 # Checked against headers, so that a wrong file cannot exhaust the memory.
 MAX_PIXELS = 250_000_000  # in a frame; the largest cameras give 200 million

@@ -17,7 +17,7 @@ from mirestore.errors import InputError
 from mirestore.io.clip import Clip, one_by_one
 from mirestore.io.development import check_result
 from mirestore.io.formats import PathLike, module_of
-from mirestore.io.timing import USUAL_RATE, Timing
+from mirestore.io.video.timing import USUAL_RATE, Timing
 from mirestore.io.writing import check_not_inputs, format_of, write
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv")
@@ -68,7 +68,7 @@ def write_video(
                 write(staging / _numbered(pattern, number).name, image, like=frame, keep_location=keep_location)
         return
 
-    from mirestore.io.video_encoding import Shown, encode
+    from mirestore.io.video.encoding import Shown, encode
 
     per_second = Fraction(rate or USUAL_RATE).limit_denominator(RATE_DENOMINATOR)
     timed = (

@@ -8,7 +8,7 @@ import numpy as np
 
 from mirestore.burst import Burst
 from mirestore.errors import InputError
-from mirestore.io import shading
+from mirestore.io.raw import shading
 from mirestore.model.response import linear_to_srgb, srgb_to_linear
 
 BAND_SAMPLES = 1 << 20  # pictures are converted in bands of this size, so that no temporary is as large as they are
@@ -55,7 +55,7 @@ def develop_rows(image: np.ndarray, rows: slice, burst: Burst, reference: int) -
     """Some rows of `develop`."""
     facts = burst.metadata[reference]
     if "hdr_peak" in facts:
-        from mirestore.io.colour import rolled_off
+        from mirestore.io.metadata.colour import rolled_off
 
         return linear_to_srgb(rolled_off(srgb_to_linear(image[rows]), facts["hdr_peak"]).clip(0, 1))
     light = camera_rows(image, rows, burst, reference)

@@ -9,8 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from mirestore.errors import RestorationWarning
-from mirestore.io.formats import Header, RefusedError, blaming, kind_of, reader_of
-from mirestore.io.marks import Mark
+from mirestore.io.formats import blaming, kind_of, reader_of
+from mirestore.io.frame import Header, RefusedError
+from mirestore.io.metadata.marks import Mark
 
 # A RAW file goes before the JPEG beside it, and any picture before the clip of a live photo.
 _RANKS: dict[str | None, int] = {"raw": 0, "video": 2}

@@ -14,9 +14,10 @@ from mirestore._input.mosaic import parse_pattern, shift_pattern, unpack_mask
 from mirestore.burst import Burst, as_burst, natural_levels
 from mirestore.errors import InputError
 from mirestore.io import channels, choosing
-from mirestore.io.formats import Frame, Header, PathLike, blaming, lift_counts, reader_of
+from mirestore.io.formats import PathLike, blaming, reader_of
+from mirestore.io.frame import Frame, Header, lift_counts
 from mirestore.io.listing import list_inputs
-from mirestore.io.marks import generation
+from mirestore.io.metadata.marks import generation
 
 # A camera measures its levels anew for each shot. Ranges further apart than this are of different depths.
 LEVEL_TOLERANCE = 1.25

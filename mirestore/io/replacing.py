@@ -8,7 +8,7 @@ from pathlib import Path
 from mirestore.burst import Burst
 from mirestore.errors import InputError
 from mirestore.io.formats import blaming, kind_of, reader_of
-from mirestore.io.marks import Mark
+from mirestore.io.metadata.marks import Mark
 from mirestore.io.writing import FORMATS, beside_frames
 
 _REPORT_FOOTER = re.compile(rb"<footer>mirestore [^\s<]+</footer>")

@@ -11,9 +11,10 @@ from mirestore._input import checks
 from mirestore._runtime.atomic import check_writable, whole_file
 from mirestore.burst import Burst, Encoding, as_burst, natural_levels
 from mirestore.errors import InputError
-from mirestore.io import marks
 from mirestore.io.development import by_bands, camera_rows, check_result, develop_rows, with_square_pixels
-from mirestore.io.formats import PathLike, Placement, Result, module_of
+from mirestore.io.formats import PathLike, module_of
+from mirestore.io.frame import Placement, Result
+from mirestore.io.metadata import marks
 from mirestore.model.response import srgb_to_linear
 
 
@@ -170,7 +171,7 @@ def format_of(path: Path, like: Burst | None, channels: int | None) -> Format:
     if channels and chosen.channels and (channels not in chosen.channels or four_bands):
         raise InputError(f"cannot write {path}: {chosen.name} cannot hold {channels} bands; use .tif")
     if chosen.name == "DNG" and channels:
-        from mirestore.io.colour import has_srgb_primaries
+        from mirestore.io.metadata.colour import has_srgb_primaries
 
         if like is None:
             raise InputError(f"cannot write {path}: a DNG needs like=, to know what the values mean")

@@ -1,0 +1,1 @@
+"""Camera RAW files, through LibRaw, and the parts of DNG that it misreads."""

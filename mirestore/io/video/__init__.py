@@ -1,0 +1,1 @@
+"""Video files: their pictures, their timing and their sound."""
