@@ -79,9 +79,14 @@ class Burst:
         return 3 if self.cfa is not None else np.atleast_3d(self.frames[0]).shape[2]
 
     @property
+    def stored_type(self) -> np.dtype:
+        """The frames' type as they were recorded. Those that a dark or a flat has corrected are held as floats."""
+        return np.dtype(self.metadata[0].get("stored_type", self[0].dtype))
+
+    @property
     def likely_encoding(self) -> Encoding:
         """The stated encoding. Without one: colour and 8 bits are made for screens, and the rest by instruments."""
-        return self.encoding or ("srgb" if self.channels == 3 or self[0].dtype == np.uint8 else "linear")
+        return self.encoding or ("srgb" if self.channels == 3 or self.stored_type == np.uint8 else "linear")
 
     def samples(self, index: int, rows: slice = slice(None), columns: slice = slice(None)) -> np.ndarray:
         """Part of a frame as float32 in the frame's own shape and encoding, with black at 0 and white at 1.
@@ -151,6 +156,15 @@ def as_burst(images: Any, *, cfa: Any = None, valid: Any = None, levels: Any = N
     InputError
         If a frame or an option cannot be used.
     """
+    burst = described(images, cfa=cfa, valid=valid, levels=levels, encoding=encoding)
+    if not any(mask is None or mask.any() for mask in burst.valid):
+        named = burst.names[0] if len(burst) == 1 and isinstance(images, Burst) else "every frame"
+        raise InputError(f"every pixel of {named} is masked, or is NaN, infinite or a no-data value")
+    return burst
+
+
+def described(images: Any, *, cfa: Any = None, valid: Any = None, levels: Any = None, encoding: Any = None) -> Burst:
+    """`as_burst` for frames that may all be blank, as a single one of a clip may."""
     burst = images if isinstance(images, Burst) else _from_arrays(_split(images), may_have_alpha=cfa is None)
     checks.alike(burst.frames, burst.names)
     if valid is not None:
@@ -165,8 +179,6 @@ def as_burst(images: Any, *, cfa: Any = None, valid: Any = None, levels: Any = N
     measured = [checks.measured(frame) for frame in burst]
     if any(mask is not None for mask in measured):
         burst = replace(burst, valid=tuple(map(_both, burst.valid, measured)))
-    if not any(mask is None or mask.any() for mask in burst.valid):
-        raise InputError("every pixel of every frame is masked, or is NaN, infinite or a no-data value")
     return burst
 
 

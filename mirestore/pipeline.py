@@ -34,6 +34,8 @@ def fit(
     valid: Any = None,
     levels: tuple[float, float] | None = None,
     encoding: Encoding | None = None,
+    dark: Any = None,
+    flat: Any = None,
     max_blur: float | None = None,
     lens: np.ndarray | None = None,
     motion: Motion | None = None,
@@ -57,7 +59,7 @@ def fit(
     -------
     ForwardModel
     """
-    burst = load(images, cfa=cfa, valid=valid, levels=levels, encoding=encoding)
+    burst = load(images, cfa=cfa, valid=valid, levels=levels, encoding=encoding, dark=dark, flat=flat)
     request = replace(_request(burst, scale, reference, max_blur, lens, motion), fixed=options.fixed(fixed, initial))
     if initial is not None:
         stated = {"encoding": encoding} if "response" in request.fixed else {}
@@ -79,6 +81,8 @@ def restore(
     valid: Any = None,
     levels: tuple[float, float] | None = None,
     encoding: Encoding | None = None,
+    dark: Any = None,
+    flat: Any = None,
     max_blur: float | None = None,
     lens: np.ndarray | None = None,
     motion: Motion | None = None,
@@ -110,6 +114,8 @@ def restore(
     levels : (float, float), optional
         Black and white in the input's units. They become 0 and 1.
     encoding : {"linear", "srgb"}, optional
+    dark, flat : optional
+        Frames like `images`, taken in the dark and of an even light. See `read`.
     max_blur : float, optional
         The longest shake in input pixels; 0 for none.
     lens : 2-D array, optional
@@ -140,7 +146,7 @@ def restore(
     InputError
         If a frame or an option cannot be used.
     """
-    burst = load(images, cfa=cfa, valid=valid, levels=levels, encoding=encoding)
+    burst = load(images, cfa=cfa, valid=valid, levels=levels, encoding=encoding, dark=dark, flat=flat)
     factor, rounds, share = options.smoothing(smoothing), options.iterations(iterations), 0.0
     if not (prior is None or callable(prior) or (isinstance(prior, str) and prior in priors.BUILT_IN)):
         raise InputError(f'prior must be "dct", "tv" or a function of an image and sigma, not {prior!r}')
@@ -180,10 +186,10 @@ def uncertainty(images: Any, model: ForwardModel | None = None, **settings: Any)
     images, model
         As for `restore`.
     **settings
-        Those of `fit`. With a model, only `cfa`, `valid`, `levels`, `workers` and `progress`.
+        Those of `fit`. With a model, only `cfa`, `valid`, `levels`, `dark`, `flat`, `workers` and `progress`.
     """
     running = {name: settings.pop(name, None) for name in ("workers", "progress")}
-    burst = load(images, **{name: settings.pop(name, None) for name in ("cfa", "valid", "levels")})
+    burst = load(images, **{name: settings.pop(name, None) for name in ("cfa", "valid", "levels", "dark", "flat")})
     if model is None:
         model = fit(burst, **settings, **running)
     elif settings:

@@ -59,6 +59,17 @@ def write_pngs(folder, picture=None):
     return folder
 
 
+def write_shot(path, time, picture=None, camera="Mark I"):
+    """A JPEG that was taken at `time`, such as "10:00:07.25", on a fixed day."""
+    tags, (whole, _, fraction) = Image.Exif(), time.partition(".")
+    tags.update({272: camera, 0x8769: {0x9003: f"2024:05:01 {whole}", 0x9291: fraction}})
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(np.rint(255 * (scene() if picture is None else picture)).astype(np.uint8)).save(
+        path, exif=tags, quality=98
+    )
+    return path
+
+
 def write_video(path, frames, codec="ffv1", pixel_format="bgr0", *, options=None, matrix=None, **stated):
     """A clip of RGB or 16-bit grey frames. `stated` are attributes of its codec, such as `color_trc`."""
     av = pytest.importorskip("av")

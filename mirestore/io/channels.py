@@ -1,4 +1,4 @@
-"""What the last of two or four channels in a file is: alpha, a band, or a site of a packed mosaic."""
+"""What the channels in a file are: alpha, a band, copies of one grey, or the sites of a packed mosaic."""
 
 from dataclasses import replace
 from typing import Any
@@ -22,6 +22,11 @@ def split_alpha(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     """The other channels, and where the last is not zero (None if that is everywhere)."""
     valid, rest = pixels[..., -1] != 0, np.ascontiguousarray(pixels[..., :-1])
     return rest[..., 0] if rest.shape[2] == 1 else rest, None if valid.all() else valid
+
+
+def grey_if_equal(pixels: np.ndarray) -> np.ndarray:
+    """One channel, if the last axis holds equal ones, as where grey is stored in a colour format or as a palette."""
+    return np.ascontiguousarray(pixels[..., 0]) if (pixels == pixels[..., :1]).all() else pixels
 
 
 def with_alpha_as_mask(frame: Frame) -> Frame:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mirestore._input import checks
-from mirestore.burst import Burst, as_burst
+from mirestore.burst import Burst, described
 from mirestore.errors import InputError
 from mirestore.io import choosing
 from mirestore.io.formats import PathLike, kind_of
@@ -21,8 +21,9 @@ from mirestore.io.reading import paths_of, pattern_of_crop, single_frames
 class Clip:
     """The frames of a video, a stack or a series of pictures, decoded anew each time that they are iterated over.
 
-    Each is a `Burst` of one frame. The arguments are those of `read`, but `frames` may only be a slice. Each field
-    of an interlaced video is made a whole frame: a fit would take the difference between two fields for motion.
+    Each is a `Burst` of one frame, which may be wholly masked. The arguments are those of `read`, but `frames` may only
+    be a slice. Each field of an interlaced video is made a whole frame: a fit would take the difference between two
+    fields for motion.
 
     Attributes
     ----------
@@ -61,7 +62,7 @@ class Clip:
 
     def __iter__(self) -> Iterator[Burst]:
         for _, single in single_frames(self._parts, self._originals, self._crop, self._cfa):
-            yield as_burst(single, cfa=pattern_of_crop(self._cfa, single), **self._stated)
+            yield described(single, cfa=pattern_of_crop(self._cfa, single), **self._stated)
 
     @cached_property
     def brightest(self) -> Burst:
@@ -94,7 +95,7 @@ def _of_iterable(items: Iterator[Any]) -> Iterator[Burst]:
         name = f"frame {number}"
         checks.image(item, name)
         # A copy, since a camera's generator may fill the same array again.
-        single = replace(as_burst([np.asanyarray(item).copy()]), names=(name,))
+        single = replace(described([np.asanyarray(item).copy()]), names=(name,))
         first = first or single
         checks.alike([first[0], single[0]], [first.names[0], name])
         yield single

@@ -7,6 +7,7 @@ from fractions import Fraction
 from itertools import count, zip_longest
 from numbers import Real
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,10 +16,13 @@ from mirestore._runtime.atomic import check_writable, whole_file, whole_files
 from mirestore.burst import Burst, as_burst
 from mirestore.errors import InputError
 from mirestore.io.clip import Clip, one_by_one
+from mirestore.io.conversion import Depth, Rendering
 from mirestore.io.development import check_result
 from mirestore.io.formats import PathLike, module_of
-from mirestore.io.video.timing import USUAL_RATE, Timing
-from mirestore.io.writing import check_not_inputs, format_of, write
+from mirestore.io.metadata.marks import Mark, seal
+from mirestore.io.replacing import warn_of_leftovers
+from mirestore.io.video.timing import USUAL_RATE, Excerpt, Timing
+from mirestore.io.writing import beside_frames, check_not_inputs, encoded, format_of, rehearse, store
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv")
 NUMBER = re.compile(r"%(0\d)?d")
@@ -33,6 +37,7 @@ def write_video(
     *,
     like: Clip | PathLike | None = None,
     rate: float | Fraction | None = None,
+    depth: Depth | None = None,
     keep_location: bool = False,
 ) -> None:
     """Write results as they come, as a video or as numbered pictures; all of them or none.
@@ -47,6 +52,8 @@ def write_video(
         The frames, one for each image. They give the timing, the sound, the depth and the colour space.
     rate : float, optional
         Frames a second, for frames that are not from a video; by default 25.
+    depth : {8, 16, "float"}, optional
+        That of numbered pictures, as for `write`.
     keep_location : bool
         Whether the place of recording carries over.
 
@@ -60,32 +67,49 @@ def write_video(
         raise InputError(f"rate must be from {RATES[0]} to {RATES[1]} frames a second, not {rate}")
     if rate is not None and clip and clip.video:
         raise InputError(f"a rate is for pictures, but {clip.video} is a video, and keeps its own timing")
-    check_video_output(path, clip)
+    check_video_output(path, clip, depth=depth, keep_location=keep_location)
     pairs = _with_own_frames(images) if clip is None else _with_frames(images, clip)
     if pattern := _pattern(path):
-        with whole_files(pattern.parent) as staging:
-            for (image, frame), number in zip(pairs, clip.numbers if clip else count(), strict=False):
-                write(staging / _numbered(pattern, number).name, image, like=frame, keep_location=keep_location)
+        _write_pictures(pattern, pairs, clip, depth=depth, keep_location=keep_location)
         return
 
     from mirestore.io.video.encoding import Shown, encode
 
     per_second = Fraction(rate or USUAL_RATE).limit_denominator(RATE_DENOMINATOR)
     timed = (
-        Shown(image, frame, frame.metadata[0].get("timing") or Timing(number, 1, 1 / per_second, per_second))
+        Shown(
+            image if "hdr_peak" in frame.metadata[0] else Rendering(image, frame).shown(),
+            frame,
+            frame.metadata[0].get("timing") or Timing(number, 1, 1 / per_second, per_second),
+        )
         for number, (image, frame) in enumerate(pairs)
     )
+    like_one = clip.brightest if clip else None
+    mark = Mark(like_one.metadata[0]["generation"] + 1, beside_frames(path, like_one)) if like_one else Mark(1)
+    source = Excerpt(clip.video, clip.numbers, clip.total) if clip and clip.video else None
+    step, failure = clip.numbers.step if clip else 1, f"cannot write {path}"
     with whole_file(path) as temporary:
-        encode(temporary, timed, clip, keep_location=keep_location, failure=f"cannot write {path}")
+        encode(temporary, timed, mark, step=step, source=source, keep_location=keep_location, failure=failure)
+        seal(temporary)
 
 
-def check_video_output(path: Path, clip: Clip | None) -> list[Path]:
+def check_video_output(
+    path: Path, clip: Clip | None, *, depth: Depth | None = None, keep_location: bool = False
+) -> list[Path]:
     """Raise InputError now, before the long work, if `write_video` would refuse `path`; or give what it replaces."""
     pattern, like = _pattern(path), None if clip is None else clip.brightest
     if pattern:
-        format_of(pattern, like, None if like is None else like.channels)
+        format_of(pattern, like, None if like is None else like.channels, depth=depth)
+        if like is not None:
+            rehearse(pattern, like, depth=depth, keep_location=keep_location)
+    elif depth is not None:
+        raise InputError(f"cannot write {path}: a depth is for numbered pictures; a video's follows its frames")
     else:
         module_of("video", f"cannot write {path}")
+        from mirestore.io.video.encoding import colour_codes
+
+        if like is not None:
+            colour_codes(like, f"cannot write {path}")
     files = (_numbered(pattern, number) for number in (clip.numbers if clip else ())) if pattern else iter([path])
     existing = [file for file in files if file.exists()]
     if like is not None:
@@ -93,6 +117,25 @@ def check_video_output(path: Path, clip: Clip | None) -> list[Path]:
     for file in existing:
         check_writable(file)
     return existing
+
+
+def _write_pictures(
+    pattern: Path, pairs: Iterator[tuple[np.ndarray, Burst]], clip: Clip | None, **options: Any
+) -> None:
+    written = []
+    with whole_files(pattern.parent) as staging:
+        for (image, frame), number in zip(pairs, clip.numbers if clip else count(), strict=False):
+            written.append(path := _numbered(pattern, number))
+            store(staging / path.name, encoded(path, image, like=frame, **options))
+    frames = clip.brightest.metadata[0]["originals"] if clip else ()
+
+    def is_of_series(name: str) -> bool:
+        before, _, after = NUMBER.split(pattern.name)
+        digits = name.removeprefix(before).removesuffix(after)
+        is_numbered = digits.isdecimal() and _numbered(pattern, int(digits)).name == name
+        return is_numbered and pattern.with_name(name).resolve() not in frames
+
+    warn_of_leftovers(written, is_of_series)
 
 
 def _pattern(path: Path) -> Path | None:

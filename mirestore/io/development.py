@@ -8,6 +8,7 @@ import numpy as np
 
 from mirestore.burst import Burst
 from mirestore.errors import InputError
+from mirestore.io.metadata.colour import rolled_off
 from mirestore.io.raw import shading
 from mirestore.model.response import linear_to_srgb, srgb_to_linear
 
@@ -44,26 +45,31 @@ def develop(image: np.ndarray, burst: Burst, *, reference: int = 0) -> np.ndarra
 
 def with_square_pixels(image: np.ndarray, facts: dict[str, Any]) -> np.ndarray:
     """A result stretched along the long side of its frames' pixels, so that no detail is lost."""
-    aspect = facts.get("pixel_aspect", 1)
-    if aspect == 1:
+    rows, columns = square_size(image.shape, facts)
+    if (rows, columns) == image.shape[:2]:
         return image
-    size = round(image.shape[1] * max(aspect, 1)), round(image.shape[0] * max(1 / aspect, 1))
-    return cv2.resize(image.astype(np.float32, copy=False), size, interpolation=cv2.INTER_LANCZOS4)
+    return cv2.resize(image.astype(np.float32, copy=False), (columns, rows), interpolation=cv2.INTER_LANCZOS4)
 
 
-def develop_rows(image: np.ndarray, rows: slice, burst: Burst, reference: int) -> np.ndarray:
-    """Some rows of `develop`."""
+def square_size(shape: tuple[int, ...], facts: dict[str, Any]) -> tuple[int, int]:
+    """The rows and columns that `with_square_pixels` gives."""
+    aspect = facts.get("pixel_aspect", 1)
+    return round(shape[0] * max(1 / aspect, 1)), round(shape[1] * max(aspect, 1))
+
+
+def develop_rows(
+    image: np.ndarray, rows: slice, burst: Burst, reference: int, white: float = 1, ceiling: float = 1
+) -> np.ndarray:
+    """Some rows of `develop`, with `white` in `image` shown as 1, and light kept up to `ceiling` times that."""
     facts = burst.metadata[reference]
     if "hdr_peak" in facts:
-        from mirestore.io.metadata.colour import rolled_off
-
         return linear_to_srgb(rolled_off(srgb_to_linear(image[rows]), facts["hdr_peak"]).clip(0, 1))
-    light = camera_rows(image, rows, burst, reference)
+    light = camera_rows(image, rows, burst, reference) / np.float32(white)
     if "colour_matrix" in facts:
         # The weakest gain is 1, so clipping here makes a saturated pixel white. After the matrix it would be magenta.
-        balanced = np.minimum(light * facts["white_balance"].astype(np.float32), 1)
+        balanced = np.minimum(light * facts["white_balance"].astype(np.float32), ceiling)
         light = np.einsum("ij,rcj->rci", facts["colour_matrix"].astype(np.float32), balanced)
-    return linear_to_srgb(light.clip(0, 1))
+    return linear_to_srgb(light.clip(0, ceiling))
 
 
 def camera_rows(image: np.ndarray, rows: slice, burst: Burst, reference: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """What readers give and what encoders take, and how a frame is turned upright."""
 
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +34,7 @@ class Frame:
     """One decoded frame. The fields are those of `Burst`; no levels means those of the type.
 
     With `labelled_alpha`, the file calls its last channel alpha, which the values have yet to bear out.
+    `left_out` names what the file says that cannot be carried to a result, for a warning.
     """
 
     pixels: np.ndarray
@@ -42,10 +44,11 @@ class Frame:
     encoding: Encoding | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
     labelled_alpha: bool = False
+    left_out: list[str] = field(default_factory=list)
 
     def upright(self, flips: int) -> "Frame":
         """The frame turned, with all that is laid over it."""
-        metadata = dict(self.metadata)
+        metadata: dict[str, Any] = self.metadata | {"flips": flips}
         if "shading" in metadata:
             metadata["shading"] = orient(metadata["shading"], flips)
         if flips & TRANSPOSE:
@@ -59,6 +62,13 @@ class Frame:
             cfa=None if self.cfa is None else orient_pattern(self.cfa, self.pixels.shape, flips),
             metadata=metadata,
         )
+
+
+class Shot(NamedTuple):
+    """When a picture was taken, by its camera's own clock, and by which camera."""
+
+    time: datetime
+    camera: str
 
 
 class Placement(NamedTuple):
@@ -110,6 +120,12 @@ class RefusedError(Exception):
 def exif_flips(orientation: Any) -> int:
     """The flips that an EXIF orientation asks for."""
     return _FLIPS_OF_EXIF_ORIENTATION.get(orientation, 0)
+
+
+def undone(flips: int) -> int:
+    """The flips that take an upright frame back to how it was stored."""
+    one_flip = bool(flips & FLIP_COLUMNS) != bool(flips & FLIP_ROWS)
+    return flips ^ (FLIP_COLUMNS | FLIP_ROWS) if flips & TRANSPOSE and one_flip else flips
 
 
 def orient(array: np.ndarray, flips: int) -> np.ndarray:

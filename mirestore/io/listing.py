@@ -39,10 +39,10 @@ def visible_entries(folder: Path) -> list[Path]:
 def list_inputs(paths: Sequence[Path]) -> tuple[list[tuple[Path, Header]], tuple[Path, ...]]:
     """The files to decode, with their headers; and all the originals, which include the twins that are passed over."""
     files = [file for path in paths for file in _expand(path)]
-    results = _earlier_results(files)
+    results = earlier_results(files)
     _pass_over(results, "is an earlier result")
     originals = [file for file in files if file not in results]
-    frames = [(file, _probe(file)) for file in _without_twins(originals)]
+    frames = [(file, probe(file)) for file in without_twins(originals)]
     return _with_planes_settled(frames), tuple(file.resolve() for file in originals)
 
 
@@ -70,12 +70,14 @@ def _expand(path: Path) -> list[Path]:
     return pictures
 
 
-def _earlier_results(files: Sequence[Path]) -> list[Path]:
-    """A result is one generation past its frames, even when those were written by this package too.
+def earlier_results(files: Sequence[Path]) -> list[Path]:
+    """The files that are results of the others.
 
+    A result is one generation past its frames, even when those were written by this package too.
     So is a frame that a program has processed and saved, but that is numbered as one of a series.
     """
-    marks = {file: _mark(file) for file in files}
+    stems = Counter((file.parent, file.stem.casefold()) for file in files)
+    marks = {file: _mark(file, is_twin=stems[file.parent, file.stem.casefold()] > 1) for file in files}
     oldest = min(mark.generation for mark in marks.values())
     first = [file for file in files if marks[file].generation == oldest]
     unsure = Counter(
@@ -89,9 +91,13 @@ def _earlier_results(files: Sequence[Path]) -> list[Path]:
     ]
 
 
-def _mark(path: Path) -> Mark:
-    # A restored clip is not looked for, HEIC is never a result, and one that is only a twin should not need its extra.
-    return (kind_of(path) not in ("video", "heic") and Mark.parse(_probe(path).software)) or Mark(0)
+def _mark(path: Path, *, is_twin: bool) -> Mark:
+    # HEIC is never a result, and a file that is only a twin should not need its extra.
+    if kind_of(path) == "heic" or (kind_of(path) == "video" and is_twin):
+        return Mark(0)
+    with blaming(path):
+        is_video = kind_of(path) == "video" and path.is_file() and path.stat().st_size
+        return Mark.parse(reader_of(path).software(path) if is_video else probe(path).software) or Mark(0)
 
 
 def _with_planes_settled(files: list[tuple[Path, Header]]) -> list[tuple[Path, Header]]:
@@ -105,7 +111,8 @@ def _with_planes_settled(files: list[tuple[Path, Header]]) -> list[tuple[Path, H
     return [(file, replace(header, may_be_channels=False)) for file, header in files]
 
 
-def _probe(path: Path) -> Header:
+def probe(path: Path) -> Header:
+    """The header of a file that holds frames."""
     reader = reader_of(path)
     with blaming(path):
         status = path.stat()
@@ -119,7 +126,7 @@ def _probe(path: Path) -> Header:
         return header
 
 
-def _without_twins(files: Sequence[Path]) -> list[Path]:
+def without_twins(files: Sequence[Path]) -> list[Path]:
     """The files, less those that differ only in their suffix from one of a better kind."""
 
     def rank(file: Path) -> int:

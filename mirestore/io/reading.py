@@ -1,6 +1,7 @@
 """From files to a burst."""
 
 import os
+import warnings
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -11,19 +12,27 @@ import numpy as np
 
 from mirestore._input import checks
 from mirestore._input.mosaic import parse_pattern, shift_pattern, unpack_mask
-from mirestore.burst import Burst, as_burst, natural_levels
-from mirestore.errors import InputError
+from mirestore.burst import Burst, as_burst, described, natural_levels
+from mirestore.errors import InputError, RestorationWarning
 from mirestore.io import channels, choosing
+from mirestore.io.correction import corrected
 from mirestore.io.formats import PathLike, blaming, reader_of
 from mirestore.io.frame import Frame, Header, lift_counts
 from mirestore.io.listing import list_inputs
+from mirestore.io.masters import LEVEL_TOLERANCE, Series
 from mirestore.io.metadata.marks import generation
 
-# A camera measures its levels anew for each shot. Ranges further apart than this are of different depths.
-LEVEL_TOLERANCE = 1.25
 
-
-def load(images: Any, *, cfa: Any = None, valid: Any = None, levels: Any = None, encoding: Any = None) -> Burst:
+def load(
+    images: Any,
+    *,
+    cfa: Any = None,
+    valid: Any = None,
+    levels: Any = None,
+    encoding: Any = None,
+    dark: Any = None,
+    flat: Any = None,
+) -> Burst:
     """A checked burst from anything that `restore` accepts.
 
     Parameters
@@ -31,21 +40,65 @@ def load(images: Any, *, cfa: Any = None, valid: Any = None, levels: Any = None,
     images : Burst, array, path, or iterable of arrays or of paths
     cfa, valid, levels, encoding : optional
         As for `mirestore.burst.as_burst`. They override what files say.
+    dark, flat : optional
+        As for `read`.
 
     Returns
     -------
     Burst
     """
     options = {"cfa": cfa, "valid": valid, "levels": levels, "encoding": encoding}
+    images, paths = _arrays_or_paths(images)
+    if paths:
+        return read(paths, **options, dark=dark, flat=flat)
+    return _with_dark_and_flat(as_burst(images, **options), dark, flat, cfa)
+
+
+def _arrays_or_paths(images: Any) -> tuple[Any, list[PathLike]]:
+    """`images`, which may now be gone over again; and their list, if they are paths."""
     if isinstance(images, Iterator):
         images = list(images)
     items = images if isinstance(images, list | tuple) else [images]
     are_paths = [isinstance(item, str | os.PathLike) for item in items]
-    if not any(are_paths):
-        return as_burst(images, **options)
-    if not all(are_paths):
+    if any(are_paths) and not all(are_paths):
         raise InputError(f"frame {are_paths.index(False)} is not a path, but frame {are_paths.index(True)} is")
-    return read(items, **options)
+    return images, list(items) if any(are_paths) else []
+
+
+def _with_dark_and_flat(lights: Burst, dark: Any, flat: Any, cfa: Any) -> Burst:
+    """The corrected burst. The files of the darks and the flats join those that no result may replace."""
+    if dark is None and flat is None:
+        return lights
+    (darks, dark_files), (flats, flat_files) = _series(dark, "dark", cfa), _series(flat, "flat", cfa)
+    others = {*dark_files, *flat_files}
+    for path in {facts["path"]: None for facts in lights.metadata if "path" in facts}:
+        if path.resolve() in others:
+            warnings.warn(f"{path} is a dark or a flat, and is among the frames too", RestorationWarning, stacklevel=3)
+    burst = corrected(lights, darks, flats)
+    metadata = (facts | {"originals": (*facts.get("originals", ()), *others)} for facts in burst.metadata)
+    return replace(burst, metadata=tuple(metadata))
+
+
+def _series(images: Any, role: str, cfa: Any) -> tuple[Series | None, tuple[Path, ...]]:
+    """Darks or flats, whole and of any number; and their files."""
+    if images is None:
+        return None, ()
+    images, paths = _arrays_or_paths(images)
+    if paths:
+        files, originals = list_inputs(paths_of(paths))
+        parts, _ = choosing.choose(files, None, None, streamed=True)
+        # One file at a time, since they may differ in orientation.
+        singles = (single for part in parts for _, single in single_frames([part], originals, None, cfa))
+        stated = (described(single, cfa=cfa) for single in singles)
+        return Series(stated, sum(len(part.indices) for part in parts)), originals
+    try:
+        burst = described(images)
+        if cfa is not None and burst[0].shape[2:] == (4,):
+            burst = described(images, cfa=cfa)
+    except InputError as error:
+        raise InputError(f"{role}: {error}") from error
+    originals = tuple(path for facts in burst.metadata for path in facts.get("originals", ()))
+    return Series((burst.select([index]) for index in range(len(burst))), len(burst)), originals
 
 
 def read(
@@ -57,6 +110,8 @@ def read(
     valid: Any = None,
     levels: Any = None,
     encoding: Any = None,
+    dark: Any = None,
+    flat: Any = None,
 ) -> Burst:
     """Read a burst from pictures, RAW files, a folder, a stack or a video.
 
@@ -73,6 +128,9 @@ def read(
     cfa, valid, levels, encoding : optional
         As for `restore`. `cfa` starts at the whole frame's first pixel; `valid` is for the rectangle that is
         kept, and has one mask for all frames, one for each that is kept, or one for each that the files hold.
+    dark, flat : paths, arrays or Burst, optional
+        Any number of frames from the same sensor, taken in the dark and of an even light. The dark is taken from the
+        frames and from the flat, and the frames are divided by the flat, scaled to a mean of 1 in each colour.
 
     Returns
     -------
@@ -91,7 +149,8 @@ def read(
     burst = joined(list(bursts))
     if valid is not None:
         valid = _masks_of_chosen(valid, numbers, sum(header.count for _, header in files), burst)
-    return as_burst(burst, cfa=pattern_of_crop(cfa, burst), valid=valid, levels=levels, encoding=encoding)
+    burst = as_burst(burst, cfa=pattern_of_crop(cfa, burst), valid=valid, levels=levels, encoding=encoding)
+    return _with_dark_and_flat(burst, dark, flat, cfa)
 
 
 def paths_of(paths: PathLike | Iterable[PathLike]) -> list[Path]:
@@ -116,6 +175,10 @@ def single_frames(
     for path, header, indices, start in chosen:
         with blaming(path), closing(_decode(path, header, indices)) as frames:
             for index, frame in zip(indices, frames, strict=True):
+                for part in frame.left_out if index == indices[0] else ():
+                    warnings.warn(f"{path} has {part}, which is left out", RestorationWarning, stacklevel=2)
+                if cfa is not None and frame.pixels.shape[2:] == (3,):
+                    frame = replace(frame, pixels=channels.grey_if_equal(frame.pixels))
                 if cfa is not None and frame.pixels.shape[2:] == (4,):
                     sites = sites or channels.site_order(frame, cfa)
                     frame = channels.unpacked(frame, sites)

@@ -270,3 +270,16 @@ def test_other_bad_requests(tmp_path):
             load(images)
     with pytest.raises(InputError, match="none of the 3 frames"):
         read(folder, frames=slice(5, 9))
+
+
+@pytest.mark.parametrize("suffix", ["png", "bmp", "tif"])
+def test_a_palette_of_greys_is_one_channel(tmp_path, suffix):
+    picture = Image.fromarray(BYTES[..., 0])
+    picture.putpalette(np.arange(256, dtype=np.uint8).repeat(3).tobytes())
+    picture.save(tmp_path / f"a.{suffix}")
+    np.testing.assert_allclose(read(tmp_path / f"a.{suffix}").samples(0), BYTES[..., 0] / 255, atol=0.004)
+
+
+def test_a_mosaic_that_was_saved_as_colour_takes_a_pattern(tmp_path):
+    Image.fromarray(BYTES[..., [0, 0, 0]]).save(tmp_path / "a.png")
+    assert np.array_equal(read(tmp_path / "a.png", cfa="RGGB")[0], BYTES[..., 0])

@@ -34,7 +34,7 @@ def test_counts_survive_a_tiff(tmp_path_factory, size, bands, dtype, step, order
     counts = np.random.default_rng(0).integers(1 if "u" in dtype else -100, 100, size + bands)
     frame = np.array(counts, dtype, order=order)[::step, ::step]
     burst, path = as_burst([frame]), tmp_path_factory.mktemp("counts") / "a.tif"
-    write(path, burst.samples(0), like=burst)
+    write(path, burst.samples(0), like=burst, depth=8 if frame.itemsize == 1 else None)
     back = read(path)[0]
     assert np.array_equal(back, frame)
     assert back.dtype.name == ("float32" if dtype == "f2" else frame.dtype.name)
@@ -186,3 +186,17 @@ def test_a_refused_write_leaves_nothing(tmp_path, name, image, like, message):
     with pytest.raises(InputError, match=message):
         write(tmp_path / name, image, like=like)
     assert not list(tmp_path.iterdir())
+
+
+def test_what_would_fail_on_writing_fails_before_the_work(tmp_path):
+    strip = as_burst(np.zeros((4, 40_000), np.uint8))
+    check_output(tmp_path / "a.jpg", strip)
+    with pytest.raises(InputError, match="65,500 pixels a side"):
+        check_output(tmp_path / "a.jpg", strip, scale=2)
+
+    tags, folder = Image.Exif(), write_pngs(tmp_path / "burst")
+    tags[Tag.Copyright] = "all rights reserved " * 4000
+    Image.fromarray(read(folder)[2]).save(folder / "2.png", exif=tags)
+    check_output(tmp_path / "a.tif", read(folder))
+    with pytest.raises(InputError, match=r"a\.jpg: EXIF data is too long"):
+        check_output(tmp_path / "a.jpg", read(folder))

@@ -2,7 +2,8 @@
 
 A reader is a module with two functions. `probe(path)` gives a `Header` and decodes no pixels. `decode(path, indices)`
 yields a `Frame` for each of a rising range of indices. Both may raise anything: `blaming` makes it one plain line.
-The module of a simple format also has `encode(result)`, which gives the bytes of a file.
+Where files state a capture time, `shot(path)` gives it. The module of a simple format also has `encode(result)`,
+which gives the bytes of a file.
 """
 
 import os

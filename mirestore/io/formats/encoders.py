@@ -1,6 +1,7 @@
 """The bytes of a PNG, JPEG, TIFF or DNG file, with the reference frame's profile, capture data and calibration."""
 
 import struct
+import zlib
 from io import BytesIO
 from typing import Any
 
@@ -21,23 +22,27 @@ from mirestore.model.response import SRGB_TO_XYZ
 JPEG_QUALITY = 95  # above this, files grow fast and look no better
 DENOMINATOR = 1_000_000  # of the fractions in DNG tags
 CLASSIC_TIFF_BYTES = 2**32 - 2**25  # its offsets have 32 bits, and some room is left for the tags
+PNG_HEADER_BYTES = 33  # the signature and the chunk that has to come first
 D65 = 21  # EXIF's number for sRGB's white
 _POINTER_NAMES: dict[int, str] = {IFD.Exif: "ExifTag", IFD.GPSInfo: "GPSTag"}
 
 
 def png(result: Result) -> bytes:
     pixels = result.pixels
-    blocks = {
-        cv2.IMAGE_METADATA_EXIF: bytes(exif.of_result(result, standalone=True)).removeprefix(exif_block.PREFIX),
-        cv2.IMAGE_METADATA_ICCP: _profile(result),
-    }
-    arrays = {kind: np.frombuffer(block, np.uint8) for kind, block in blocks.items() if block}
     blue_first = pixels if pixels.ndim == 2 else pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
     # OpenCV, since Pillow cannot write 16-bit colour.
-    encoded, data = cv2.imencodeWithMetadata(".png", blue_first, list(arrays), list(arrays.values()))
+    encoded, array = cv2.imencode(".png", blue_first)
     if not encoded:
         raise OSError("the PNG encoder failed")
-    return data.tobytes()
+    # Added here, since libpng fails on profiles that every colour engine reads.
+    chunks = _png_chunk(b"eXIf", bytes(exif.of_result(result, standalone=True)).removeprefix(exif_block.PREFIX))
+    if profile := _profile(result):
+        chunks += _png_chunk(b"iCCP", b"ICC profile\0\0" + zlib.compress(profile))
+    return b"".join([array[:PNG_HEADER_BYTES].data, chunks, array[PNG_HEADER_BYTES:].data])
+
+
+def _png_chunk(kind: bytes, content: bytes) -> bytes:
+    return len(content).to_bytes(4) + kind + content + zlib.crc32(kind + content).to_bytes(4)
 
 
 def jpeg(result: Result) -> bytes:
@@ -80,6 +85,10 @@ def dng(result: Result) -> bytes:
         own += _colour_tags(result.metadata)
     # The profile of a source DNG replaces the one that is made up from LibRaw's single matrix.
     tags = {tag[0]: tag for tag in (*own, *profile)}
+    if (headroom := result.metadata.get("headroom", 1)) > 1:
+        stops, unit = tags[Tag.BaselineExposure][3] if Tag.BaselineExposure in tags else (0, 1)
+        exposure = _fractions(np.array([stops / unit + np.log2(headroom)]))
+        tags[Tag.BaselineExposure] = Tag.BaselineExposure, DATATYPE.SRATIONAL, 1, exposure
     file = _tiff_page(result, list(tags.values()), photometric="rgb" if channels == 3 else "minisblack")
     # tifffile refuses to write linear RAW with one channel.
     with tifffile.TiffFile(file, offset=0) as written:
@@ -103,7 +112,7 @@ def _fractions(values: np.ndarray) -> tuple[int, ...]:
 
 
 def _profile(result: Result) -> bytes | None:
-    """The frame's ICC profile, if it is for the pixels' colour space. That of a CMYK file is not."""
+    """The frame's ICC profile, if it is for the pixels' colour space."""
     profile: bytes = result.metadata.get("icc_profile", b"")
     return profile if profile[16:20] == (b"GRAY" if result.channels == 1 else b"RGB ") else None
 

@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import datetime
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,8 @@ from astropy.io import fits
 from astropy.utils.exceptions import AstropyWarning
 
 from mirestore._input.mosaic import COLOURS, parse_pattern, shift_pattern
-from mirestore.io.frame import FLIP_ROWS, Frame, Header, RefusedError, Result, native, orient_pattern
+from mirestore.io.formats.fits_layout import check_one_field, is_colour, pattern_name
+from mirestore.io.frame import FLIP_ROWS, Frame, Header, RefusedError, Result, Shot, native, orient_pattern
 from mirestore.io.metadata import fits_cards
 
 # Starts of CTYPE3 for an axis of spectra or polarisations.
@@ -21,13 +23,26 @@ NOT_FRAMES = ("FREQ", "ENER", "WAVN", "WAVE", "AWAV", "VRAD", "VOPT", "VELO", "F
 
 def probe(path: Path) -> Header:
     with _images(path) as images:
-        header, (planes, rows, columns) = images[0].header, _cube(images[0]).shape
+        header, cube = images[0].header, _cube(images[0])
+        planes, rows, columns = cube.shape
         software = str(header.get("CREATOR", ""))
-        if _is_colour(header, planes):
+        if is_colour(header, cube):
             return Header((rows, columns, planes), len(images), software)
         count = sum(len(_cube(image)) for image in images)
-        unlabelled = not header.get("CTYPE3") and not _pattern_name(header)
+        unlabelled = not header.get("CTYPE3") and not pattern_name(header)
         return Header((rows, columns, 1), count, software, may_be_channels=planes == count == 3 and unlabelled)
+
+
+def shot(path: Path) -> Shot | None:
+    with _images(path) as images:
+        header = images[0].header
+    start = str(header.get("DATE-OBS", header.get("DATE-BEG", "")))
+    start += "" if "T" in start else f"T{header.get('TIME-OBS', header.get('UT-OBS', ''))}"
+    with suppress(ValueError):
+        # Frames through different filters are different pictures.
+        camera = " ".join(str(header.get(card, "")) for card in ("INSTRUME", "FILTER"))
+        return Shot(datetime.fromisoformat(start).replace(tzinfo=None), camera)
+    return None
 
 
 def decode(path: Path, indices: range) -> Iterator[Frame]:
@@ -35,7 +50,7 @@ def decode(path: Path, indices: range) -> Iterator[Frame]:
         frames: list[tuple[Any, np.ndarray]] = []
         for image in images:
             cube = _cube(image)
-            planes = [np.moveaxis(cube, 0, 2)] if _is_colour(image.header, len(cube)) else cube
+            planes = [np.moveaxis(cube, 0, 2)] if is_colour(image.header, cube) else cube
             frames += [(image.header, plane) for plane in planes]
         for header, stored in (frames[index] for index in indices):
             pixels = _physical(native(stored), header)
@@ -76,6 +91,7 @@ def _images(path: Path) -> Iterator[list[Any]]:
         for image in images:
             if image is not file[0]:
                 image.header.extend(file[0].header, unique=True)
+        check_one_field(images)
         yield images
 
 
@@ -95,14 +111,6 @@ def _cube(image: Any) -> np.ndarray:
     return data.reshape(-1, *data.shape[-2:])
 
 
-def _is_colour(header: Any, planes: int) -> bool:
-    axis, space = str(header.get("CTYPE3", "")).upper(), str(header.get("COLORSPC", header.get("CSPACE", ""))).upper()
-    if planes > 1 and {axis, space} & {"RGB", fits_cards.BANDS}:
-        return True
-    # Only programs for amateurs' cameras write ROWORDER, and to them three planes are colours.
-    return planes == 3 and "ROWORDER" in header and not axis and not _pattern_name(header)
-
-
 def _physical(stored: np.ndarray, header: Any) -> np.ndarray:
     """BZERO + BSCALE × stored. Astropy's own scaling would load a whole cube, and hides BLANK in unsigned counts."""
     zero, step = header.get("BZERO", 0), header.get("BSCALE", 1)
@@ -114,13 +122,8 @@ def _physical(stored: np.ndarray, header: Any) -> np.ndarray:
     return (zero + step * stored.astype(float)).astype(np.result_type(stored.dtype, np.float32))
 
 
-def _pattern_name(header: Any) -> str:
-    name = str(header.get("BAYERPAT", "")).strip().upper()
-    return "" if name in ("NONE", "INVALID", "MONO") else name
-
-
 def _pattern(header: Any, size: tuple[int, ...]) -> np.ndarray | None:
-    name = _pattern_name(header)
+    name = pattern_name(header)
     if not name:
         return None
     if len(name) not in (4, 36) or set(name) != set(COLOURS):

@@ -8,7 +8,7 @@ import pillow_heif
 from PIL.ExifTags import Base as Tag
 
 from mirestore.io.channels import split_alpha
-from mirestore.io.frame import TRANSPOSE, Frame, Header, exif_flips
+from mirestore.io.frame import TRANSPOSE, Frame, Header, Shot, exif_flips
 from mirestore.io.metadata import colour, exif
 from mirestore.io.metadata.exif_block import Block
 
@@ -17,6 +17,10 @@ def probe(path: Path) -> Header:
     images = _images(path)
     columns, rows = images[0].size
     return Header((rows, columns, 3), count=len(images))
+
+
+def shot(path: Path) -> Shot | None:
+    return exif.shot(Block.parse(_images(path)[0].info.get("exif")))
 
 
 def decode(path: Path, indices: range) -> Iterator[Frame]:
@@ -28,7 +32,8 @@ def decode(path: Path, indices: range) -> Iterator[Frame]:
         pixels, valid = split_alpha(pixels) if image.has_alpha else (pixels, None)
         tags, nclx = Block.parse(image.info.get("exif")), image.info.get("nclx_profile")
         facts = exif.capture_data(tags, pixels.shape) | {"icc_profile": image.info.get("icc_profile")}
-        if exif_flips(tags.value(Tag.Orientation)) & TRANSPOSE:
+        facts["flips"] = exif_flips(tags.value(Tag.Orientation))
+        if facts["flips"] & TRANSPOSE:
             facts["readout"] = 1
         codes = colour.Codes(nclx["color_primaries"], nclx["transfer_characteristics"]) if nclx else None
         yield colour.interpreted(Frame(pixels, valid, metadata=facts), codes)

@@ -1,21 +1,23 @@
-"""Reads and writes JPEG 2000, with the coordinates of a GeoJP2."""
+"""Reads and writes JPEG 2000, with the coordinates of GeoJP2 or GML."""
 
 import struct
 from collections.abc import Iterator
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 import imagecodecs
 import numpy as np
 import tifffile
 
 from mirestore.io.frame import Frame, Header, RefusedError, Result
-from mirestore.io.metadata import calibration, marks
+from mirestore.io.metadata import calibration, gml, marks
 
 CODESTREAM = b"\xff\x4f\xff\x51"  # its start, and the marker of the size segment
 # The grid's end and its start, each as column and row; the number of channels, and the bits of the first, less 1.
 _SIZE = struct.Struct(">8x4I16xHB")
 SIGNED = 0x80
+GML_LABEL = b"gml.root-instance"
 GEOJP2 = bytes.fromhex("b14bf8bd083d4b43a5ae8cd7d5a6ce03")  # starts a box that holds a GeoTIFF of one pixel
 
 
@@ -27,14 +29,11 @@ def probe(path: Path) -> Header:
 def decode(path: Path, indices: range) -> Iterator[Frame]:
     depth = _size(path)[-1]
     pixels = imagecodecs.jpeg2k_decode(path.read_bytes())
-    metadata = {}
-    for kind, content in _boxes(path):
-        if kind == b"uuid" and content.startswith(GEOJP2):
-            with tifffile.TiffFile(BytesIO(content.removeprefix(GEOJP2))) as file:
-                metadata["calibration"] = calibration.Calibration(geo=calibration.geo_tags(file.pages.first))
+    geo, left_out = _coordinates(path)
+    metadata = {"calibration": calibration.Calibration(geo=geo)} if geo else {}
     levels = None if depth & SIGNED else (0.0, 2.0 ** (depth + 1) - 1)
     has_spare = pixels.shape[2:] in ((2,), (4,)) and depth + 1 == 8 * pixels.itemsize
-    yield Frame(pixels, levels=levels, metadata=metadata, labelled_alpha=has_spare and not metadata)
+    yield Frame(pixels, levels=levels, metadata=metadata, labelled_alpha=has_spare and not metadata, left_out=left_out)
 
 
 def encode(result: Result) -> bytes:
@@ -47,6 +46,21 @@ def encode(result: Result) -> bytes:
         start = data.index(b"jp2c" + CODESTREAM) - 4
         data = data[:start] + _box(b"uuid", GEOJP2 + tiff.getvalue()) + data[start:]
     return data + _box(b"xml ", f"<software>{result.software}</software>".encode())
+
+
+def _coordinates(path: Path) -> tuple[dict[int, Any] | None, list[str]]:
+    """GeoTIFF tags from a GeoJP2 box, or else from GML; and what was found but not understood."""
+    documents = []
+    for kind, content in _boxes(path):
+        if kind == b"uuid" and content.startswith(GEOJP2):
+            with tifffile.TiffFile(BytesIO(content.removeprefix(GEOJP2))) as file:
+                return calibration.geo_tags(file.pages.first), []
+        if kind == b"asoc" and GML_LABEL in content:
+            # The document is the content of the box that follows its label.
+            start = content.index(b"xml ", content.index(GML_LABEL))
+            documents.append(content[start + 4 : start - 4 + int.from_bytes(content[start - 4 : start])])
+    geo = gml.geo_tags(documents[0]) if documents else None
+    return geo, ["GML coordinates of a kind that is not supported"] if documents and not geo else []
 
 
 def _box(kind: bytes, content: bytes) -> bytes:

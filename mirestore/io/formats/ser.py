@@ -1,7 +1,7 @@
 """Reads and writes SER, the uncompressed video of planetary cameras."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,8 @@ from mirestore.io.metadata import marks
 _HEADER = struct.Struct("<14s7i136x")
 MONO, RGB, BGR = 0, 100, 101
 PATTERNS = {8: "RGGB", 9: "GRBG", 10: "GBRG", 11: "BGGR"}
-CLEARLY_SMOOTHER = 0.8
+SURVEYED_FRAMES, SURVEYED_ROWS = 16, 128
+CLEARLY_SMOOTHER, FAR_SMALLER = 0.8, 0.25
 
 
 def probe(path: Path) -> Header:
@@ -25,12 +26,12 @@ def probe(path: Path) -> Header:
 
 def decode(path: Path, indices: range) -> Iterator[Frame]:
     frames, colour, bits = _map(path)
-    # Programs disagree on what the header's byte order means, so the values decide. The wrong order is like noise.
-    middle, swapped = frames[len(frames) // 2], frames.dtype.newbyteorder()
-    if _roughness(middle.view(swapped)) < CLEARLY_SMOOTHER * _roughness(middle):
-        frames = frames.view(swapped)
+    # Frames from all over the file decide, since any one of them may be clouded over or blank.
+    surveyed = np.unique(np.linspace(0, len(frames) - 1, SURVEYED_FRAMES).astype(int)).tolist()
+    if _is_swapped([frames[index] for index in surveyed]):
+        frames = frames.view(frames.dtype.newbyteorder())
     # Some shift 12 bits to the top of 16 and still say 12; and 8 or fewer are always at the top.
-    fills_type = bits <= 8 or frames[len(frames) // 2].max() >= 2**bits
+    fills_type = bits in (*range(9), 16) or _is_shifted((frames[index] for index in {*surveyed, *indices}), bits)
     levels = None if fills_type else (0.0, 2.0**bits - 1)
     cfa = parse_pattern(PATTERNS[colour], (0, 0)) if colour in PATTERNS else None
     for index in indices:
@@ -61,7 +62,22 @@ def _map(path: Path) -> tuple[np.ndarray, int, int]:
     return np.memmap(path, dtype, "r", _HEADER.size, shape), colour, bits
 
 
-def _roughness(frame: np.ndarray) -> float:
-    """The step between samples of one colour, as a share of their spread."""
-    values = frame[::2, ::2].astype(np.float32)
-    return float(np.abs(np.diff(values, axis=1)).sum() / (values.std() + 1e-9))
+def _is_shifted(frames: Iterable[np.ndarray], bits: int) -> bool:
+    """Whether the values reach above `bits`, or leave the bits below them empty as a dark frame's would."""
+    used = int(np.bitwise_or.reduce([np.bitwise_or.reduce(frame, axis=None) for frame in frames]))
+    return used >= 2**bits or (used > 0 and used % 2 ** (16 - bits) == 0)
+
+
+def _is_swapped(frames: list[np.ndarray]) -> bool:
+    """Programs disagree on what the header's byte order means, so the values decide. The wrong order is like noise."""
+    stated = np.stack([frame[:: 2 * max(1, len(frame) // SURVEYED_ROWS), ::2] for frame in frames])
+    stated = stated.astype(frames[0].dtype)
+    orders = [each.astype(np.float32) for each in (stated, stated.view(stated.dtype.newbyteorder()))]
+    steps = np.array([np.abs(np.diff(each, axis=2)).sum() for each in orders])
+    roughness = steps / [each.std(axis=(1, 2, 3)).sum() + 1e-9 for each in orders]
+    if roughness.min() < CLEARLY_SMOOTHER * roughness.max():
+        return bool(roughness[1] < roughness[0])
+    # Dark frames are noise in either order, but far weaker in the right one. An empty byte would mislead that test.
+    return bool(
+        stated.view(np.uint8).reshape(-1, stated.itemsize).any(axis=0).all() and steps[1] < FAR_SMALLER * steps[0]
+    )

@@ -10,11 +10,11 @@ import numpy as np
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile
 
 from mirestore.burst import has_alpha
-from mirestore.io.channels import split_alpha
-from mirestore.io.frame import Frame, Header, RefusedError, exif_flips
+from mirestore.io.channels import grey_if_equal, split_alpha
+from mirestore.io.frame import Frame, Header, RefusedError, Shot, exif_flips
 from mirestore.io.metadata import colour, exif
 from mirestore.io.metadata.calibration import Calibration
-from mirestore.io.metadata.exif_block import Block, Tags
+from mirestore.io.metadata.exif_block import Block
 
 # tifffile's letters for axes: rows, columns and samples; and time, a plain sequence of pages, and no label.
 PIXEL_AXES, FRAME_AXES = "YXS", "TIQ"
@@ -35,6 +35,10 @@ def probe(path: Path) -> Header:
         return Header(shape, count=len(pages), software=layouts[0].software)
 
 
+def shot(path: Path) -> Shot | None:
+    return exif.shot(_exif(path))
+
+
 def decode(path: Path, indices: range) -> Iterator[Frame]:
     with TiffFile(path) as file:
         pages = _pages(file)
@@ -48,16 +52,11 @@ def decode(path: Path, indices: range) -> Iterator[Frame]:
                 frame.valid = _both(frame.valid, mask)
             flips = exif_flips(layout.tags.valueof("Orientation"))
             frame.metadata = exif.capture_data(tags, frame.pixels.shape) | {
-                "icc_profile": layout.iccprofile,
+                "icc_profile": layout.iccprofile or exif.implied_profile(tags, frame.pixels),
                 "calibration": Calibration.of(file, layout, flips),
                 "no_data": no_data,
             }
             yield colour.interpreted(frame).upright(flips)
-
-
-def capture_data(path: Path, size: tuple[int, ...], known: Tags) -> dict[str, Any]:
-    """`exif.capture_data` of a RAW file, most of which are laid out as TIFF."""
-    return exif.capture_data(_exif(path), size, known)
 
 
 def _exif(path: Path) -> Block:
@@ -132,7 +131,7 @@ def _frame(pixels: np.ndarray, layout: Any) -> Frame:
 
     if layout.photometric == PHOTOMETRIC.PALETTE:
         # Colour maps have 16 bits, though most were made from 8.
-        colours = layout.colormap.T
+        colours = grey_if_equal(layout.colormap.T)
         colours = colours if (colours % 257).any() else (colours // 257).astype(np.uint8)
         return Frame(colours[pixels.astype(np.intp)], valid)
 

@@ -62,6 +62,31 @@ class Calibration:
         # Coordinates are of the stored rows and columns, and GIS programs never turn those.
         return cls(resolution, page.resolutionunit, imagej_unit, sizes, {} if flips else geo_tags(page))
 
+    def for_values(self, gain: float, offset: float) -> "Calibration":
+        """The same for a file whose values give the frames' counts by this gain and offset."""
+        if GDAL_METADATA not in self.geo or (gain, offset) == (1, 0):
+            return self
+        items = ElementTree.fromstring(self.geo[GDAL_METADATA])
+        for band in sorted({item.get("sample", "0") for item in items if item.get("role") != "description"}):
+            stated = {item.get("role"): item for item in items if item.get("sample", "0") == band}
+            scale, zero = (
+                float(stated[role].text or usual) if role in stated else usual
+                for role, usual in (("scale", 1.0), ("offset", 0.0))
+            )
+            for role, value in ("scale", scale * gain), ("offset", zero + scale * offset):
+                if role not in stated:
+                    stated[role] = ElementTree.SubElement(items, "Item", name=role.upper(), sample=band, role=role)
+                stated[role].text = repr(float(value))
+        return replace(self, geo=self.geo | {GDAL_METADATA: ElementTree.tostring(items, "unicode")})
+
+    def for_differences(self) -> "Calibration":
+        """The same for a file of differences between values, to which no offset applies."""
+        if GDAL_METADATA not in self.geo:
+            return self
+        items = ElementTree.fromstring(self.geo[GDAL_METADATA])
+        items[:] = [item for item in items if item.get("role") != "offset"]
+        return replace(self, geo=self.geo | {GDAL_METADATA: ElementTree.tostring(items, "unicode")})
+
     def geo_entries(self) -> list[TiffTag]:
         """`geo` as tifffile writes it."""
         return [

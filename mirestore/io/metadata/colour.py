@@ -1,31 +1,29 @@
 """Colour spaces that files state by code or by ICC profile: wide gamuts, linear light, and HLG and PQ."""
 
 from dataclasses import replace
-from functools import cache
 from typing import NamedTuple
 
-import imagecodecs
 import numpy as np
 
 from mirestore.io.channels import with_alpha_as_mask
 from mirestore.io.frame import Frame
+from mirestore.io.metadata import icc
+from mirestore.io.metadata.icc import D65
 from mirestore.model.response import linear_to_srgb, srgb_to_linear
 
 # Codes of ITU-T H.273, which video, HEIC and PNG share.
-BT709, UNSPECIFIED, BT2020, DISPLAY_P3 = 1, 2, 9, 12
+BT709, UNSPECIFIED, BT601, BT2020, DISPLAY_P3 = 1, 2, 6, 9, 12
 LINEAR, SRGB, PQ, HLG = 8, 13, 16, 18
 PRIMARIES = {
-    BT709: ((0.64, 0.33), (0.3, 0.6), (0.15, 0.06)),
+    BT709: icc.SRGB_PRIMARIES,
     BT2020: ((0.708, 0.292), (0.17, 0.797), (0.131, 0.046)),
     DISPLAY_P3: ((0.68, 0.32), (0.265, 0.69), (0.15, 0.06)),
 }
-D65 = (0.3127, 0.329)
 DIFFUSE_WHITE = 203  # cd/m², by ITU-R BT.2408; it becomes sRGB's white
 PQ_PEAK, HLG_PEAK, HLG_GAMMA = 10_000, 1000, 1.2  # of ITU-R BT.2100's reference displays
 PQ_M1, PQ_M2, PQ_C1, PQ_C2, PQ_C3 = 1305 / 8192, 2523 / 32, 107 / 128, 2413 / 128, 2392 / 128
 HLG_A, HLG_B, HLG_C = 0.17883277, 0.28466892, 0.55991073
 KNEE = 0.7  # of diffuse white; skin and foliage lie below it, and what is above makes room for the highlights
-LINEAR_TOLERANCE = 0.01
 
 
 class Codes(NamedTuple):
@@ -41,18 +39,18 @@ def interpreted(frame: Frame, codes: Codes | None = None) -> Frame:
     """
     if codes and codes.transfer in (PQ, HLG):
         return _from_hdr(with_alpha_as_mask(frame), codes)
-    profile = frame.metadata.get("icc_profile")
+    grey = np.atleast_3d(frame.pixels).shape[2] < 3
+    profile = icc.trimmed(frame.metadata.get("icc_profile") or b"")
     if codes and not profile and (codes.transfer == LINEAR or codes.primaries in (BT2020, DISPLAY_P3)):
-        grey = np.atleast_3d(frame.pixels).shape[2] < 3
-        profile = _profile(codes.primaries if codes.primaries in PRIMARIES else BT709, codes.transfer == LINEAR, grey)
-    encoding = "linear" if profile and _is_linear(profile) else frame.encoding
-    return replace(frame, encoding=encoding, metadata=frame.metadata | {"icc_profile": profile})
-
-
-def has_srgb_primaries(profile: bytes) -> bool:
-    """Whether a DNG's plain matrix can stand for the profile."""
-    own = (_profile(BT709, True, grey) for grey in (False, True))
-    return b"sRGB" in profile.replace(b"\0", b"") or profile in own
+        gamma = 1.0 if codes.transfer == LINEAR else None
+        profile = icc.made(PRIMARIES.get(codes.primaries, icc.SRGB_PRIMARIES), gamma=gamma, grey=grey)
+    # That of a CMYK file says nothing of the RGB that it has become.
+    space = icc.measured(profile) if icc.space_name(profile) else None
+    stated = {"icc_profile": profile if space else None}
+    if frame.metadata.get("icc_profile") and space is None and profile[16:20] != b"CMYK":
+        frame.left_out.append("a damaged colour profile")
+    encoding = "linear" if space and space.is_linear else frame.encoding
+    return replace(frame, encoding=encoding, metadata=frame.metadata | stated)
 
 
 def rolled_off(light: np.ndarray, peak: float) -> np.ndarray:
@@ -111,27 +109,3 @@ def xyz(x: float, y: float) -> np.ndarray:
 def _to_xyz(primaries: int) -> np.ndarray:
     columns = np.transpose([xyz(*primary) for primary in PRIMARIES[primaries]])
     return columns * np.linalg.solve(columns, xyz(*D65))
-
-
-@cache
-def _profile(primaries: int, linear: bool, grey: bool) -> bytes:
-    curve = {"gamma": 1.0} if linear else {"transferfunction": srgb_to_linear(np.linspace(0, 1, 1024, dtype="f4"))}
-    corners = None if grey else [value for primary in PRIMARIES[primaries] for value in (*primary, 1)]
-    profile = imagecodecs.cms_profile("gray" if grey else "rgb", whitepoint=(*D65, 1), primaries=corners, **curve)
-    # A fixed date of creation, so that the same input gives the same bytes.
-    return profile[:24] + np.array([2000, 1, 1, 0, 0, 0], ">u2").tobytes() + profile[36:]
-
-
-@cache
-def _is_linear(profile: bytes) -> bool:
-    space = {b"GRAY": "gray", b"RGB ": "rgb"}.get(profile[16:20])
-    if space is None:
-        return False
-    greys = np.array([[16384, 32768]], np.uint16)
-    pixels = greys if space == "gray" else np.dstack([greys] * 3)
-    try:
-        linear = _profile(BT709, True, False)
-        light = imagecodecs.cms_transform(pixels, profile, linear, colorspace=space, outcolorspace="rgb")
-    except imagecodecs.CmsError:
-        return False
-    return bool(np.abs(light[..., 1] / 65535 - greys / 65535).max() < LINEAR_TOLERANCE)

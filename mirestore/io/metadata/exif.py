@@ -1,16 +1,20 @@
 """Capture data: what is kept of a frame's EXIF, and what a result says of itself."""
 
 import math
+from contextlib import suppress
+from datetime import datetime, timedelta
 from fractions import Fraction
 from numbers import Real
 from typing import Any
 
+import numpy as np
 from PIL.ExifTags import GPS, IFD
 from PIL.ExifTags import Base as Tag
 from PIL.TiffImagePlugin import IFDRational
 from PIL.TiffTags import ASCII, BYTE, LONG, RATIONAL, SHORT, UNDEFINED
 
-from mirestore.io.frame import Result
+from mirestore.io.frame import Result, Shot
+from mirestore.io.metadata import icc
 from mirestore.io.metadata.exif_block import MALFORMED, Block, Tags
 
 # The rest of the first directory describes the file's own pixels, its orientation among them.
@@ -38,7 +42,13 @@ STALE_TAGS = {
 PRIVATE_TAGS = {Tag.CameraOwnerName, Tag.BodySerialNumber, Tag.LensSerialNumber, Tag.ImageUniqueID, Tag.UserComment}
 # Only the standard's tags are known to be harmless, and of those only the ones up to its version 2.32.
 PUBLIC_TAGS = {tag for tag in Tag if Tag.ExposureTime <= tag <= Tag.LensModel or tag == Tag.Gamma} - PRIVATE_TAGS
-UNCALIBRATED, SRGB = 0xFFFF, 1  # values of ColorSpace
+# Each with its fraction of a second. The last is when the file was written, which is all that instruments state.
+TIME_TAGS = (
+    (Tag.DateTimeOriginal, Tag.SubsecTimeOriginal),
+    (Tag.DateTimeDigitized, Tag.SubsecTimeDigitized),
+    (Tag.DateTime, Tag.SubsecTime),
+)
+UNCALIBRATED, SRGB, ADOBE_RGB = 0xFFFF, 1, 2  # values of ColorSpace
 INCH = 2
 
 FULL_FRAME_DIAGONAL = math.hypot(36, 24)  # in millimetres; it defines the "35 mm equivalent"
@@ -80,6 +90,13 @@ def capture_data(block: Block, size: tuple[int, ...], known: Tags | None = None)
     return {key: value for key, value in facts.items() if value}
 
 
+def implied_profile(block: Block, pixels: np.ndarray) -> bytes | None:
+    """Adobe RGB, if the tags say so. Cameras embed no profile for it."""
+    space = block.value(Tag.ColorSpace, IFD.Exif)
+    is_adobe = space == ADOBE_RGB or (space != SRGB and block.interoperability == b"R03")
+    return icc.made(icc.ADOBE_PRIMARIES, gamma=icc.ADOBE_GAMMA) if is_adobe and pixels.ndim == 3 else None
+
+
 def of_result(result: Result, *, standalone: bool) -> Block:
     """The tags of a result. A `standalone` block is for a JPEG or PNG, where the standard requires more of them."""
     block = Block.parse(result.metadata.get("exif"))
@@ -99,9 +116,25 @@ def of_result(result: Result, *, standalone: bool) -> Block:
     if details:
         details[Tag.ExifVersion] = UNDEFINED, b"0232"  # phones use tags that are newer than the version they state
         details.setdefault(Tag.FlashPixVersion, (UNDEFINED, b"0100"))
+        # A RAW file states the space of the camera's own JPEG, and is developed to sRGB whatever that was.
+        if "raw" in result.metadata:
+            details.pop(Tag.ColorSpace, None)
+            details.pop(Tag.Gamma, None)
         details.setdefault(Tag.ColorSpace, (SHORT, UNCALIBRATED if "icc_profile" in result.metadata else SRGB))
         block.linked[IFD.Exif] = details
     return block
+
+
+def shot(block: Block, known: Tags | None = None) -> Shot | None:
+    """When and with what the picture was taken, if the tags say. `known` is as for `capture_data`."""
+    tags = (known or {}) | block.main | block.linked.get(IFD.Exif, {})
+    texts = {tag: value.decode("latin-1").strip() for tag, (_, value) in tags.items() if isinstance(value, bytes)}
+    camera = " ".join(texts.get(tag, "") for tag in (Tag.Make, Tag.Model, Tag.BodySerialNumber))
+    for whole, fraction in TIME_TAGS:
+        with suppress(KeyError, ValueError):
+            time, digits = datetime.strptime(texts[whole][:19], "%Y:%m:%d %H:%M:%S"), texts.get(fraction, "")
+            return Shot(time + timedelta(seconds=float(f"0.{digits}") if digits.isdecimal() else 0), camera)
+    return None
 
 
 def software(block: Block) -> str:

@@ -15,6 +15,7 @@ from PIL.TiffTags import ASCII, LONG
 Tags = dict[int, tuple[int, Any]]  # each tag's type and value; text is bytes
 
 PREFIX = b"Exif\0\0"
+INDEX = 1  # the tag that names the rule of interoperability
 UTF8 = 129  # EXIF 3.0's type for text. It is written back as ASCII, which is where all readers look.
 # What Pillow raises on malformed tags. They are common, and no reason to refuse sound pixels.
 MALFORMED = (SyntaxError, OSError, ValueError, TypeError, AttributeError, OverflowError, struct.error, Warning)
@@ -32,6 +33,7 @@ class Block:
 
     main: Tags = field(default_factory=dict)
     linked: dict[int, Tags] = field(default_factory=dict)
+    interoperability: bytes = b""  # the rule of DCF that the file follows; it is never written
 
     @classmethod
     def parse(cls, data: bytes | None) -> "Block":
@@ -39,23 +41,29 @@ class Block:
         return cls.read(BytesIO((data or b"").removeprefix(PREFIX).removeprefix(PREFIX)))
 
     @classmethod
-    def read(cls, file: IO[bytes]) -> "Block":
-        """The tags of a file that is laid out as a TIFF; none if it is not."""
+    def read(cls, file: IO[bytes], *, header: bytes | None = None, group: int | None = None) -> "Block":
+        """The tags of a file that is laid out as a TIFF; none if it is not.
+
+        `header` stands in for the file's own. `group` is the pointer whose kind of tags the first directory holds.
+        """
         block = cls()
         try:
-            header = file.read(8)
+            header = header or file.read(8)
             header += file.read(8) if header[2:3] == b"+" else b""  # BigTIFF
-            block.main = _load(file, header, _Directory(header).next)
+            block.main = _load(file, header, _Directory(header).next, group)
             for pointer in IFD.Exif, IFD.GPSInfo:
                 if pointer in block.main:
                     block.linked[pointer] = _load(file, header, block.main.pop(pointer)[1], pointer)
+            if offset := block.value(IFD.Interop, IFD.Exif):
+                block.interoperability = _load(file, header, offset, IFD.Interop).get(INDEX, (ASCII, b""))[1]
         except MALFORMED:
             pass
         return block
 
-    def value(self, tag: int) -> Any:
-        """That of a tag of the first directory, or None."""
-        return self.main[tag][1] if tag in self.main else None
+    def value(self, tag: int, pointer: int | None = None) -> Any:
+        """That of a tag of the first directory, or of the one at `pointer`; or None."""
+        tags = self.main if pointer is None else self.linked.get(pointer, {})
+        return tags[tag][1] if tag in tags else None
 
     def __bytes__(self) -> bytes:
         pointers: Tags = dict.fromkeys(self.linked, (LONG, 0))

@@ -10,11 +10,10 @@ from PIL.ExifTags import Base as Tag
 from PIL.TiffTags import ASCII, SHORT
 
 from mirestore._input.mosaic import COLOURS, parse_pattern
-from mirestore.io.formats import tiff
-from mirestore.io.frame import Frame, Header, RefusedError
+from mirestore.io.frame import Frame, Header, RefusedError, Shot
 from mirestore.io.metadata import dng_colour, exif
 from mirestore.io.metadata.exif_block import Tags
-from mirestore.io.raw import dng
+from mirestore.io.raw import capture, dng
 from mirestore.io.raw.sensor import STAGGERED, Sensor
 from mirestore.model.response import SRGB_TO_XYZ
 
@@ -31,13 +30,21 @@ def probe(path: Path) -> Header:
         return Header((raw.sizes.raw_height, raw.sizes.raw_width, 1))
 
 
+def shot(path: Path) -> Shot | None:
+    tags = capture.tags_of(path)
+    if (stated := exif.shot(tags)) or path.suffix.lower() == ".dng":
+        return stated
+    with rawpy.imread(str(path)) as raw:
+        return exif.shot(tags, _exposure(raw))
+
+
 def decode(path: Path, indices: range) -> Iterator[Frame]:
     if path.suffix.lower() == ".dng":
         sensor, frame = dng.read(path, _by_libraw)
     else:
         sensor = _by_libraw(path)
         frame = sensor.levelled()
-    frame.metadata |= tiff.capture_data(path, frame.pixels.shape, sensor.exposure)
+    frame.metadata |= exif.capture_data(capture.tags_of(path), frame.pixels.shape, sensor.exposure)
     yield frame.upright(sensor.flips)
 
 
@@ -72,8 +79,9 @@ def _sensor(raw: rawpy.RawPy) -> tuple[np.ndarray, np.ndarray | None, np.ndarray
         raise RefusedError(f"its sensor has four colours ({names}); only RGB and monochrome sensors are supported")
     if counts.ndim == 3:
         return counts[..., :3].copy(), None, black[:3].reshape(1, 1, 3)
-    # Unlike `raw_pattern`, these start at the first visible pixel.
-    indices = raw.raw_colors_visible[:COMMON_PERIOD, :COMMON_PERIOD]
+    # Asked for one by one: rawpy's own arrays start in the margin, where LibRaw's X-Trans pattern is wrong.
+    top, left, period = raw.sizes.top_margin, raw.sizes.left_margin, range(COMMON_PERIOD)
+    indices = np.array([[raw.raw_color(top + row, left + column) for column in period] for row in period])
     colours = np.array([COLOURS.index(name) for name in names])[indices]
     return counts.copy(), parse_pattern(colours, colours.shape), black[indices]
 

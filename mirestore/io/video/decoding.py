@@ -10,12 +10,14 @@ import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import Interpolation
 
+from mirestore.io.channels import grey_if_equal
 from mirestore.io.frame import FLIP_COLUMNS, FLIP_ROWS, TRANSPOSE, Frame, Header, RefusedError
 from mirestore.io.metadata import colour, marks
 from mirestore.io.video.timing import USUAL_RATE, Timeline, Timing
 
 # By default, FFmpeg repeats chroma samples and rounds coarsely.
 CAREFUL = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+STANDARD_ROWS, HD_COLUMNS = 576, 1280
 OPENING_PACKETS = 20  # more than H.264 and HEVC may reorder
 MARK_TAG = "comment"  # FFmpeg puts its own name in the tag for the software
 
@@ -25,7 +27,6 @@ def probe(path: Path) -> Header:
         if not container.streams.video:
             raise RefusedError("it has no video stream")
         shape = container.streams.video[0].height, container.streams.video[0].width, 3
-        mark = marks.find(tags_of(container).get(MARK_TAG, "").encode())
     interlaced, one_for_one = _opening(path)
     # Many containers state no count, or count frames that are never shown. Counting packets needs no decoding.
     with open_clip(path) as container:
@@ -33,7 +34,13 @@ def probe(path: Path) -> Header:
             count = sum(not packet.is_discard for packet in _packets(container))
         else:
             count = sum(1 for _ in _pictures(container, _packets(container)))
-    return Header(shape, count=2 * count if interlaced else count, software=mark)
+    return Header(shape, count=2 * count if interlaced else count, software=software(path))
+
+
+def software(path: Path) -> str:
+    """The clip's mark, without the pass over its packets that `probe` takes."""
+    with open_clip(path) as container:
+        return marks.find(tags_of(container).get(MARK_TAG, "").encode())
 
 
 def decode(path: Path, indices: range, *, deinterlace: bool = False) -> Iterator[Frame]:
@@ -51,6 +58,7 @@ def decode(path: Path, indices: range, *, deinterlace: bool = False) -> Iterator
                     raise RefusedError(f"frame {wanted[0]} is damaged")
                 if picture.interlaced_frame and not interlaced:
                     raise RefusedError(f"it starts progressive, but frame {number} is interlaced")
+                picture.colorspace = _matrix(picture)
                 frames = _fields(picture) if interlaced else [Frame(_pixels(picture))]
                 codes = colour.Codes(picture.color_primaries, picture.color_trc, picture.colorspace)
                 for index in wanted:
@@ -147,6 +155,7 @@ def _fields(picture: av.VideoFrame) -> list[Frame]:
     for field in graph.vpull(), graph.vpull():
         # Fields are views of the picture, and PyAV has no other way to say which is the top one.
         first_row = int(field.planes[0].buffer_ptr != picture.planes[0].buffer_ptr)
+        field.colorspace = picture.colorspace
         frames.append(_at_full_height(_pixels(field), first_row))
     return frames
 
@@ -162,7 +171,20 @@ def _at_full_height(rows: np.ndarray, first_row: int) -> Frame:
     return Frame(pixels, valid)
 
 
+def _matrix(picture: av.VideoFrame) -> int:
+    """The matrix from YCbCr that the picture states, or else that players assume. FFmpeg would always take BT.601."""
+    if picture.colorspace != colour.UNSPECIFIED or picture.format.is_rgb:
+        return picture.colorspace
+    if picture.color_primaries in (colour.BT709, colour.BT2020):
+        return picture.color_primaries  # the codes of their matrices are the same
+    short, long = sorted((picture.width, picture.height))
+    return colour.BT709 if short > STANDARD_ROWS or long >= HD_COLUMNS else colour.BT601
+
+
 def _pixels(picture: av.VideoFrame) -> np.ndarray:
+    if picture.format.name == "pal8":  # how astronomy programs store grey frames and mosaics in AVI
+        indices, palette = picture.to_ndarray()
+        return grey_if_equal(palette[:, 1:])[indices]  # the first of its columns is alpha
     grey = picture.format.name.startswith("gray")
     deep = max(component.bits for component in picture.format.components) > 8
     target = ("gray16le" if deep else "gray") if grey else ("rgb48le" if deep else "rgb24")

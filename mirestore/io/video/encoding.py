@@ -16,48 +16,55 @@ from av.video.stream import VideoStream
 
 from mirestore.burst import Burst
 from mirestore.errors import InputError
-from mirestore.io.clip import Clip
-from mirestore.io.metadata import colour
+from mirestore.io.metadata import colour, icc
 from mirestore.io.metadata.marks import Mark
 from mirestore.io.video.decoding import CAREFUL, MARK_TAG, open_clip, tags_of
 from mirestore.io.video.sound import Sound
-from mirestore.io.video.timing import Timing
-from mirestore.io.writing import as_shown
+from mirestore.io.video.timing import Excerpt, Timing
 
 # FFmpeg's usual rate factor of 23 would smooth restored detail away. B-frames are coded more coarsely than their
 # neighbours, which flickers, and with uneven times they give MP4 a wrong length.
 QUALITY = {"crf": "14", "bf": "0"}
 CHROMA_SITES = {"chroma_sample_location": "center"}  # where the conversion puts them; players assume the left
-QUIET_X265 = {"x265-params": "log-level=none:pools=none"}
-MATRICES = {colour.BT709: Colorspace.ITU709, colour.BT2020: Colorspace.BT2020, colour.UNSPECIFIED: Colorspace.DEFAULT}
-STANDARD_DEFINITION = 720 * 576  # pixels; players guess the matrix of a clip that states none from its size
+QUIET_X265 = "log-level=none:pools=none"
+MATRICES = {colour.BT709: Colorspace.ITU709, colour.BT2020: Colorspace.BT2020}
+SHORTEST_X265_SIDE, SHORTEST_CUTREE_SIDE = 16, 64  # in narrower pictures, its CU tree writes past its buffers
 ASPECT_DENOMINATOR = 1000
 CREDITS = ("title", "artist", "copyright", "date", "creation_time")
 LOCATIONS = ("location", "com.apple.quicktime.location.iso6709")
 
 
 class Shown(NamedTuple):
-    """A result, its frame, and when it is shown."""
+    """A result as it is to be seen, or with its highlights if it is HDR; its frame; and when it is shown."""
 
     image: np.ndarray
     frame: Burst
     timing: Timing
 
 
-def encode(path: Path, results: Iterator[Shown], clip: Clip | None, *, keep_location: bool, failure: str) -> None:
-    """Write the results as a video. `failure` starts the message of any error."""
-    if clip:
-        _codes(clip.brightest, failure)  # before the first result is worked out
+def encode(
+    path: Path,
+    results: Iterator[Shown],
+    mark: Mark,
+    *,
+    step: int,
+    source: Excerpt | None,
+    keep_location: bool,
+    failure: str,
+) -> None:
+    """Write the results of every `step`th frame as a video. `failure` starts the message of any error."""
     first = next(results)
-    codes = _codes(first.frame, failure)
+    codes = colour_codes(first.frame, failure)
     try:
-        with av.open(str(path.absolute()), "w") as output, ExitStack() as stack:
-            output.metadata[MARK_TAG] = str(Mark(first.frame.metadata[0].get("generation", 0) + 1))
-            stream, sound = _add_stream(output, first, codes, clip.numbers.step if clip else 1), None
-            if clip and clip.video:
-                source = stack.enter_context(open_clip(clip.video))
-                output.metadata.update(_kept_tags(tags_of(source), keep_location))
-                sound = Sound(clip, source, output, first.timing.seconds)
+        # Matroska's own checksums would not hold once the mark is sealed.
+        options = {"write_crc32": "0"} if path.suffix.lower() == ".mkv" else {}
+        with av.open(str(path.absolute()), "w", container_options=options) as output, ExitStack() as stack:
+            output.metadata[MARK_TAG] = str(mark)
+            stream, sound = _add_stream(output, first, codes, step), None
+            if source:
+                container = stack.enter_context(open_clip(source.path))
+                output.metadata.update(_kept_tags(tags_of(container), keep_location))
+                sound = Sound(source, container, output, first.timing.seconds)
             tick = first.timing.tick
             origin = round(sound.origin / tick) if sound else first.timing.start
             pictures = ((_picture(each, codes, stream), each.timing) for each in chain([first], results))
@@ -93,7 +100,7 @@ def _lasting(packet: av.Packet, waiting: deque[Timing]) -> tuple[av.Packet, int]
     return packet, end
 
 
-def _codes(frame: Burst, failure: str) -> colour.Codes:
+def colour_codes(frame: Burst, failure: str) -> colour.Codes:
     """The colour space of the video, once it is clear that one can hold the frame's results."""
     facts = frame.metadata[0]
     if frame.channels not in (1, 3):
@@ -103,11 +110,9 @@ def _codes(frame: Burst, failure: str) -> colour.Codes:
         return colour.Codes(colour.BT2020, codes.transfer if codes else colour.PQ, colour.BT2020)
     if codes is None:
         profile = facts.get("icc_profile") if frame.channels == 3 and "raw" not in facts else None
-        if profile and not colour.has_srgb_primaries(profile):
+        if profile and not ((space := icc.measured(profile)) and space.has_srgb_primaries):
             raise InputError(f"{failure}: a video cannot carry the frames' colour profile; use numbered pictures")
         return colour.Codes(colour.BT709, colour.SRGB, colour.BT709)
-    if codes.matrix == colour.UNSPECIFIED and np.prod(facts["size"]) > STANDARD_DEFINITION:
-        return codes  # whatever a player guessed for the source, it guesses for the result
     return codes._replace(matrix=colour.BT2020 if codes.primaries == colour.BT2020 else colour.BT709)
 
 
@@ -116,7 +121,9 @@ def _add_stream(output: OutputContainer, first: Shown, codes: colour.Codes, step
     image, frame, timing = first
     facts, (rows, columns) = frame.metadata[0], image.shape[:2]
     deep = "hdr_peak" in facts or ("colour_codes" in facts and frame[0].dtype != np.uint8)
-    codec, options = ("libx265", QUIET_X265) if deep else ("libx264", {})
+    is_hevc = deep and min(rows, columns) >= SHORTEST_X265_SIDE
+    cutree = int(min(rows, columns) >= SHORTEST_CUTREE_SIDE)
+    codec, options = ("libx265", {"x265-params": f"{QUIET_X265}:cutree={cutree}"}) if is_hevc else ("libx264", {})
     options = options | QUALITY | CHROMA_SITES
     stream = output.add_stream(codec, timing.rate / step, options, width=columns, height=rows, time_base=timing.tick)
     assert isinstance(stream, VideoStream)
@@ -126,7 +133,7 @@ def _add_stream(output: OutputContainer, first: Shown, codes: colour.Codes, step
     context.color_range = ColorRange.MPEG
     context.sample_aspect_ratio = Fraction(facts.get("pixel_aspect", 1)).limit_denominator(ASPECT_DENOMINATOR)
     context.thread_count = 1  # it keeps up with any restoration, and the bytes then do not depend on the cores
-    if deep and output.format.name != "matroska":
+    if is_hevc and output.format.name != "matroska":
         context.codec_tag = "hvc1"  # Apple's players take no other
     return stream
 
@@ -135,8 +142,8 @@ def _picture(result: Shown, codes: colour.Codes, stream: VideoStream) -> av.Vide
     def rgb(values: np.ndarray) -> np.ndarray:
         return np.broadcast_to(np.atleast_3d(values), (*values.shape[:2], 3))
 
-    (image, frame, _), is_hdr = result, codes.transfer in (colour.PQ, colour.HLG)
-    signal = colour.hdr_signal(rgb(image), codes.transfer) if is_hdr else rgb(as_shown(image, frame))
+    image, is_hdr = result.image, codes.transfer in (colour.PQ, colour.HLG)
+    signal = colour.hdr_signal(rgb(image), codes.transfer) if is_hdr else rgb(image)
     counts = np.rint(signal * np.iinfo(np.uint16).max).astype(np.uint16, order="C")
     return av.VideoFrame.from_ndarray(counts, "rgb48le").reformat(
         format=stream.pix_fmt, dst_colorspace=MATRICES[codes.matrix], dst_color_range="MPEG", interpolation=CAREFUL

@@ -10,9 +10,8 @@ from av.audio.stream import AudioStream
 from av.container import InputContainer, OutputContainer
 
 from mirestore.errors import RestorationWarning
-from mirestore.io.clip import Clip
 from mirestore.io.formats import blaming
-from mirestore.io.video.timing import Timeline
+from mirestore.io.video.timing import Excerpt, Timeline
 
 # What players expect in each container is copied as it is. The rest becomes AAC.
 _EVERYWHERE = {"aac", "ac3", "alac", "eac3", "mp3"}
@@ -28,7 +27,7 @@ LEAD_IN = Fraction(1, 20)  # seconds kept before the start, since a packet is de
 
 
 class Sound:
-    """Every sound track of `source`, which is the open video of `clip`, as a track of `output`.
+    """Every sound track of `source`, which is the open video of `excerpt`, as a track of `output`.
 
     `start` is the time of the first chosen frame. Sound before the video's first frame or after its last goes with it.
 
@@ -38,14 +37,13 @@ class Sound:
         The time in the source, in seconds, at which the output starts.
     """
 
-    def __init__(self, clip: Clip, source: InputContainer, output: OutputContainer, start: Fraction) -> None:
-        assert clip.video is not None
-        self._path, self._output, self._to_the_end = clip.video, output, clip.numbers[-1] == clip.total - 1
+    def __init__(self, excerpt: Excerpt, source: InputContainer, output: OutputContainer, start: Fraction) -> None:
+        self._path, self._output, self._to_the_end = excerpt.path, output, excerpt.numbers[-1] == excerpt.total - 1
         tracks = [track for track in source.streams.audio if track.codec_context and track.codec_context.sample_rate]
         if len(tracks) < len(source.streams.audio):
-            warnings.warn(f"{clip.video} has sound of an unknown kind, which is left out", RestorationWarning, 2)
+            warnings.warn(f"{excerpt.path} has sound of an unknown kind, which is left out", RestorationWarning, 2)
         self._targets = {track: self._add_track(track) for track in tracks}
-        starts = [(track.start_time or 0) * (track.time_base or 0) for track in tracks if clip.numbers[0] == 0]
+        starts = [(track.start_time or 0) * (track.time_base or 0) for track in tracks if excerpt.numbers[0] == 0]
         self.origin = Fraction(min([start, *starts]))
         self._packets = self._timed_packets(source)
         self._next = next(self._packets, None)

@@ -1,6 +1,7 @@
 """When the frames and the sound of a clip are played."""
 
 from fractions import Fraction
+from pathlib import Path
 from typing import NamedTuple
 
 USUAL_RATE = 25  # frames a second where nothing states them, as in FFmpeg
@@ -23,6 +24,14 @@ class Timing(NamedTuple):
     def part(self, index: int, count: int) -> "Timing":
         """The timing of one of `count` equal parts, such as fields."""
         return Timing(count * self.start + index * self.length, self.length, self.tick / count, self.rate * count)
+
+
+class Excerpt(NamedTuple):
+    """A video, the numbers of the frames that are chosen, and how many it has in all."""
+
+    path: Path
+    numbers: range
+    total: int
 
 
 class Timeline:

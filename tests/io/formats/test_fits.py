@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from cameras import PATTERNS, handheld, scene
+from cameras import PATTERNS, handheld, mosaic, scene
 
 from mirestore import InputError, RestorationWarning, read, write
 from mirestore.cli import main
@@ -107,3 +107,46 @@ def test_the_command_keeps_counts_and_names_the_site_only_on_request(tmp_path, k
         assert file[0].data.mean() == pytest.approx(4000 * scene()[..., 0].mean(), rel=0.002)
         assert file[0].header["OBJECT"] == "M 13"
         assert {name: file[0].header[name] for name in private if name in file[0].header} == (private if keep else {})
+
+
+@pytest.mark.parametrize("cards", [{}, {"ROWORDER": "TOP-DOWN"}])
+def test_three_planes_with_a_pattern_are_mosaics_only_if_they_look_so(tmp_path, cards):
+    light, cards = 30000 * scene((32, 48)) * [0.5, 1, 0.7], cards | {"BAYERPAT": "GRBG"}
+    stacked = read(save(tmp_path / "stacked.fits", light.transpose(2, 0, 1), cards))
+    assert stacked.cfa is None
+    assert np.array_equal(stacked, [light])
+    mosaics = np.array([gain * mosaic(light, PATTERNS["GRBG"]) for gain in (1, 0.8, 0.5)])
+    assert np.array_equal(read(save(tmp_path / "raw.fits", mosaics, cards)), mosaics)
+
+
+def extensions(path, cards):
+    fits.HDUList([fits.PrimaryHDU(), *(fits.ImageHDU(SKY, fits.Header(each)) for each in cards)]).writeto(path)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("cards", "cause"),
+    [
+        ([{"EXTNAME": "SCI", "CCDCHIP": chip} for chip in (1, 2)], "CCDCHIP"),
+        ([{"EXTNAME": f"ccd0{chip}"} for chip in (1, 2)], "EXTNAME"),
+        ([TANGENT | MATRIX | {"CRPIX1": column} for column in (0, -50)], "their place on the sky"),
+    ],
+)
+def test_the_chips_of_one_exposure_are_refused(tmp_path, cards, cause):
+    with pytest.raises(InputError, match=f"differ in {cause}, so they are chips"):
+        read(extensions(tmp_path / "a.fits", cards))
+
+
+def test_dithered_exposures_of_one_chip_are_frames(tmp_path):
+    cards = [TANGENT | MATRIX | {"CCDCHIP": 1, "CRVAL2": 46 + step / 1000} for step in range(3)]
+    assert len(read(extensions(tmp_path / "a.fits", cards))) == 3
+
+
+def test_the_uncertainty_has_the_results_counts_and_sky(tmp_path):
+    noise = np.random.default_rng(0).normal(0, 200, (4, *SKY.shape))
+    save(tmp_path / "a.fits", (SKY + noise).astype(np.int16), TANGENT | MATRIX | {"BUNIT": "adu"})
+    outputs = ["-o", tmp_path / "out.fits", "--uncertainty", tmp_path / "sigma.fits"]
+    assert main(["restore", *map(str, [tmp_path / "a.fits", *outputs, "--crop", "2:32,4:48", "--max-blur", 0])]) == 0
+    result, sigma = (fits.getheader(tmp_path / name) for name in ("out.fits", "sigma.fits"))
+    assert all(sigma[card] == result[card] for card in (*TANGENT, *MATRIX, "BUNIT"))
+    assert 20 < np.median(fits.getdata(tmp_path / "sigma.fits")) < 400

@@ -10,7 +10,7 @@ import pytest
 import tifffile
 from cameras import NEUTRAL, PATTERNS, mosaic, scene
 
-from mirestore import InputError, read, write
+from mirestore import InputError, RestorationWarning, read, write
 from mirestore.burst import as_burst
 
 COUNTS = (4095 * scene((32, 48))).astype(np.uint16)
@@ -38,6 +38,59 @@ def test_other_kinds_of_ser(tmp_path):
     assert read(write_ser(tmp_path / "a.ser", STACK << 4)).levels == (0, 65535)
     with pytest.raises(InputError, match="ColorID 16"):
         read(write_ser(tmp_path / "a.ser", STACK, 16))
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("blank", [0, 2, 4])
+def test_no_one_frame_decides_a_ser_files_depth_or_byte_order(tmp_path, order, blank):
+    frames = (STACK << 4) * (np.arange(5) != blank)[:, None, None].astype(np.uint16)
+    burst = read(write_ser(tmp_path / "a.ser", frames, order=order))
+    assert np.array_equal(burst, frames)
+    assert burst.levels == (0, 65535)
+
+
+@pytest.mark.parametrize("order", "<>")
+def test_a_ser_file_of_darks_is_read_like_its_lights(tmp_path, order):
+    darks = np.random.default_rng(0).normal(40, 3, (5, 32, 48)).astype(np.uint16) << 4
+    burst = read(write_ser(tmp_path / "a.ser", darks, order=order))
+    assert np.array_equal(burst, darks)
+    assert burst.levels == (0, 65535)
+
+
+def write_gml_jp2(path, system, origin, steps):
+    def box(kind, content):
+        return (len(content) + 8).to_bytes(4) + kind + content
+
+    name = f'srsName="urn:ogc:def:crs:EPSG::{system}"'
+    vectors = "".join(f"<offsetVector {name}>{step}</offsetVector>" for step in steps)
+    grid = f"<RectifiedGrid><origin><Point {name}><pos>{origin}</pos></Point></origin>{vectors}</RectifiedGrid>"
+    document = box(
+        b"xml ", f'<FeatureCollection xmlns="http://www.opengis.net/gml">{grid}</FeatureCollection>'.encode()
+    )
+    inner = box(b"asoc", box(b"lbl ", b"gml.root-instance") + document)
+    picture = bytes(imagecodecs.jpeg2k_encode(STACK[0], codecformat="jp2"))
+    path.write_bytes(picture + box(b"asoc", box(b"lbl ", b"gml.data") + inner))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("system", "origin", "steps", "size", "corner"),
+    [
+        (32733, "600005 7000015", ("10 0", "0 -10"), (5, 5), (600000, 7000020)),
+        (4326, "47.75 8.5", ("0 1", "-0.5 0"), (0.5, 0.25), (8, 48)),
+    ],
+)
+def test_gml_coordinates_carry_over(tmp_path, system, origin, steps, size, corner):
+    write(tmp_path / "a.tif", np.zeros((64, 96)), like=read(write_gml_jp2(tmp_path / "a.jp2", system, origin, steps)))
+    with tifffile.TiffFile(tmp_path / "a.tif") as file:
+        tags = file.pages.first.tags
+        assert (tags.valueof(33550)[:2], tags.valueof(33922)[3:5], tags.valueof(34735)[-1]) == (size, corner, system)
+
+
+def test_gml_coordinates_whose_axes_are_not_known_are_dropped_with_a_word(tmp_path):
+    with pytest.warns(RestorationWarning, match="GML coordinates"):
+        burst = read(write_gml_jp2(tmp_path / "a.jp2", 3035, "3000000 4000000", ("0 10", "-10 0")))
+    assert "calibration" not in burst.metadata[0]
 
 
 @pytest.mark.parametrize(

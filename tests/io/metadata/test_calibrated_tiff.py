@@ -1,5 +1,7 @@
 """TIFF as GDAL, ImageJ and OME write it: missing data, ground coordinates and the size of a pixel."""
 
+from xml.etree import ElementTree
+
 import numpy as np
 import pytest
 import tifffile
@@ -112,3 +114,19 @@ def test_several_stage_positions_are_not_one_burst(tmp_path):
             file.write(np.array([BAND] * 5), metadata={"axes": "TYX"})
     with pytest.raises(InputError, match="2 OME images, such as stage positions"):
         read(tmp_path / "a.ome.tif")
+
+
+@pytest.mark.parametrize(("depth", "hole"), [(None, 65535), (8, 255), ("float", np.nan)])
+def test_a_maps_values_mean_the_same_at_every_depth(tmp_path, depth, hole):
+    band = np.where(KNOWN, BAND // 40, 255).astype(np.uint8)
+    items = (
+        '<GDALMetadata><Item sample="0" role="scale">0.5</Item><Item sample="0" role="offset">-9</Item></GDALMetadata>'
+    )
+    tifffile.imwrite(tmp_path / "a.tif", band, extratags=[*GRID, (42112, "s", 0, items), (42113, "s", 0, "255")])
+    burst = read(tmp_path / "a.tif")
+    write(tmp_path / "out.tif", burst.samples(0), like=burst, depth=depth)
+    tags, back = tags_of(tmp_path / "out.tif"), read(tmp_path / "out.tif")
+    scale, offset = (float(item.text) for item in ElementTree.fromstring(tags[42112]))
+    np.testing.assert_allclose((scale * back[0] + offset)[KNOWN], (0.5 * band - 9)[KNOWN], atol=1e-4)
+    np.testing.assert_equal(float(tags[42113]), hole)
+    assert np.array_equal(back.valid[0], KNOWN)

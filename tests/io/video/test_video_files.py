@@ -9,7 +9,8 @@ from cameras import scene, write_fields, write_video
 from scipy import ndimage
 
 from mirestore import InputError, read, write
-from mirestore.io import choosing
+from mirestore.io import Clip, choosing, load
+from mirestore.io.clip import one_by_one
 
 av = pytest.importorskip("av")
 
@@ -112,3 +113,51 @@ def test_the_sharpest_frames_of_a_long_clip_are_found_in_little_memory(tmp_path)
     assert np.array_equal(burst, frames[sharp])
     assert [np.argmin(valid) for valid in burst.valid] == sharp
     assert peak < frames.nbytes / 4
+
+
+def raw_clip(path, picture, codec, **stated):
+    with av.open(str(path), "w") as container:
+        size = {"width": picture.width, "height": picture.height}
+        stream = container.add_stream(codec, 25, pix_fmt=picture.format.name, **size)
+        for name, value in stated.items():
+            setattr(stream.codec_context, name, value)
+        container.mux(stream.encode(picture) + stream.encode())
+    return path
+
+
+@pytest.mark.parametrize(
+    ("size", "stated", "weights"),
+    [
+        ((720, 1280), {}, (0.2126, 0.0722)),
+        ((1280, 720), {}, (0.2126, 0.0722)),
+        ((576, 720), {}, (0.299, 0.114)),
+        ((720, 1280), {"colorspace": 6}, (0.299, 0.114)),
+    ],
+)
+def test_a_clip_that_states_no_matrix_has_that_of_its_size(tmp_path, size, stated, weights):
+    (red, green, blue), (of_red, of_blue) = (200, 60, 30), weights
+    luma = of_red * red + (1 - of_red - of_blue) * green + of_blue * blue
+    codes = [16, 128, 128] + np.array(
+        [219 * luma, 112 * (blue - luma) / (1 - of_blue), 112 * (red - luma) / (1 - of_red)]
+    ) / 255
+    picture = av.VideoFrame.from_ndarray(np.tile(np.rint(codes).astype(np.uint8)[:, None, None], (1, *size)), "yuv444p")
+    picture.colorspace = stated.get("colorspace", 2)
+    path = raw_clip(tmp_path / "a.mkv", picture, "ffv1", **stated)
+    np.testing.assert_allclose(read(path)[0][9, 9], (red, green, blue), atol=2)
+
+
+@pytest.mark.parametrize("tint", [(1, 1, 1), (1, 0, 1)], ids=["grey", "colour"])
+def test_a_palette_of_greys_gives_one_channel(tmp_path, tint):
+    palette = np.column_stack([np.full(256, 255), np.outer(range(256), tint)]).astype(np.uint8)
+    picture = av.VideoFrame.from_ndarray((BYTES[..., 0].copy(), palette), "pal8")
+    frame = read(raw_clip(tmp_path / "a.avi", picture, "png"))[0]
+    assert np.array_equal(frame, BYTES[..., 0] if all(tint) else BYTES[..., :1] * tint)
+
+
+def test_a_blank_frame_of_a_clip_is_masked_and_named(tmp_path):
+    np.save(tmp_path / "a.npy", np.array([0.5, np.nan, 0.5])[:, None, None] * np.ones((16, 16)))
+    for frames in Clip(tmp_path / "a.npy"), one_by_one(np.load(tmp_path / "a.npy")):
+        _, blank, last = frames
+        assert (blank.valid[0].any(), last.valid[0]) == (False, None)
+        with pytest.raises(InputError, match="every pixel of frame 1 "):
+            load(blank)

@@ -1,5 +1,6 @@
 """Results go to a video with their source's timing, sound and colours, or to numbered pictures."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import pytest
 from cameras import scene, write_pngs
 from PIL import Image
 
-from mirestore import InputError, read
+from mirestore import InputError, RestorationWarning, read
 from mirestore.io import Clip, write_video
 from mirestore.io.video.timing import Timeline
 
@@ -173,7 +174,7 @@ def test_a_passing_lamp_does_not_change_the_tones_of_numbered_pictures(tmp_path)
 
 def test_pictures_bear_their_frames_numbers_and_counts(tmp_path):
     clip = Clip(cameras.write_video(tmp_path / "a.mkv", FRAMES), frames=slice(1, 6, 2))
-    copied(clip, tmp_path / "new" / "100%" / "f%03d.tif")
+    copied(clip, tmp_path / "new" / "100%" / "f%03d.tif", depth=8)
     assert sorted(path.name for path in (tmp_path / "new" / "100%").iterdir()) == ["f001.tif", "f003.tif", "f005.tif"]
     assert np.array_equal(read(tmp_path / "new" / "100%"), FRAMES[1::2])
 
@@ -222,3 +223,33 @@ def test_no_picture_replaces_an_input(tmp_path):
     write_pngs(tmp_path / "in")
     with pytest.raises(InputError, match="one of the inputs"):
         copied(Clip(tmp_path / "in", frames=slice(1, 3)), tmp_path / "in" / "%d.png")
+
+
+def test_narrow_deep_clips_are_written(tmp_path):
+    sizes = (48, 48), (17, 33), (47, 47), (200, 32), (10, 12)
+    for index, size in enumerate(sizes):
+        frames = np.random.default_rng(0).integers(0, 65536, (12, *size, 3), np.uint16)
+        cameras.write_video(tmp_path / f"{index}.mkv", list(frames), pixel_format="gbrp16le")
+    code = (
+        "import sys; from mirestore.io import Clip, write_video\n"
+        "for path in sys.argv[1:]: write_video(path + '.mp4', (each.samples(0) for each in Clip(path)), like=path)"
+    )
+    # In a process of its own, where glibc ends it at the first write past a buffer.
+    checking = os.environ | {"LD_PRELOAD": "libc_malloc_debug.so.0", "MALLOC_CHECK_": "3"}
+    subprocess.run([sys.executable, "-c", code, *sorted(tmp_path.iterdir())], env=checking, check=True)
+    assert tuple(read(tmp_path / f"{index}.mkv.mp4").size for index in range(len(sizes))) == sizes
+
+
+def test_pictures_that_an_earlier_run_left_are_named_and_stay(tmp_path):
+    write_video(tmp_path / "f%02d.png", FRAMES)
+    write_video(tmp_path / "g%02d.png", FRAMES[:2])
+    with pytest.warns(RestorationWarning, match=r"2 files, f04\.png to f05\.png"):
+        write_video(tmp_path / "f%02d.png", FRAMES[:4])
+    assert len(list(tmp_path.iterdir())) == 8
+
+
+@pytest.mark.parametrize("name", ["%06d.png", "sharp.mp4", "sharp.mkv"])
+def test_results_beside_their_frames_are_not_read_as_frames(tmp_path, name):
+    copied(folder := write_pngs(tmp_path / "in"), folder / name)
+    with pytest.warns(RestorationWarning, match="is an earlier result"):
+        assert [facts["path"].name for facts in read(folder).metadata] == ["0.png", "1.png", "2.png"]
