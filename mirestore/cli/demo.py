@@ -22,11 +22,11 @@ def run(arguments: argparse.Namespace) -> int:
     from PIL import ExifTags, Image
     from skimage.data import astronaut
 
-    from .._runtime.atomic import whole_file
     from ..evaluation import baselines
     from ..evaluation.metrics import aligned_psnr
     from ..evaluation.simulation import simulate_with_model
     from ..io.metadata.marks import Mark
+    from ..io.writing import store
     from ..pipeline import fit, restore
     from ..report import write_report
     from ..report.demonstration import plot_before_after
@@ -55,8 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
     tags[ExifTags.Base.Software] = str(Mark(generation=1))
     saving = {"format": arguments.output.suffix[1:].lower(), "pil_kwargs": {"quality": 92, "exif": tags}}
     plot_before_after(pictures | {"truth": truth}, models).savefig(figure, **saving)
-    with whole_file(arguments.output) as temporary:
-        temporary.write_bytes(figure.getvalue())
+    store(arguments.output, figure.getvalue())
     if arguments.report:
         write_report(arguments.report, burst, model, images["mirestore"], options.as_typed(arguments))
     print(f"Wrote {arguments.output}.")

@@ -8,23 +8,26 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import mirestore
 from mirestore import io
-from mirestore._runtime.atomic import check_writable
 from mirestore.burst import Burst
 from mirestore.cli.worker import Worker, WorkerDiedError
 from mirestore.errors import InputError, RestorationWarning
 from mirestore.io.formats import blaming, kind_of
 from mirestore.io.listing import visible_entries
 from mirestore.io.replacing import mark_of
-from mirestore.model.forward import ForwardModel
+from mirestore.io.writing import format_of, rendering_for
+
+if TYPE_CHECKING:  # a batch's own process restores nothing, and need not wait for Numba
+    from mirestore.model.forward import ForwardModel
 
 CONNECT_SECONDS = 10  # a scheduler that is up answers well within this
 RECIPE_DIGITS = 16
+NOTICEABLE_SHARE = 0.01  # of a picture
 WITHOUT_EFFECT = ("workers", "progress")  # on a result
 
 # A burst already uses every core, and warnings are caught for the whole process. So a Dask worker's threads take turns.
@@ -33,10 +36,14 @@ _ONE_AT_A_TIME = threading.Lock()
 
 @dataclass(frozen=True)
 class Job:
-    """A burst's folder, and where its result goes. Both are absolute, since workers start elsewhere."""
+    """A burst's folder, where its result goes, and its files if they are not all that the folder holds.
+
+    The paths are absolute, since workers start elsewhere.
+    """
 
     folder: Path
     output: Path
+    files: tuple[Path, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -60,8 +67,8 @@ class Outcome:
 
 
 def restore_to_file(
-    burst: Burst, output: Path, writing: dict[str, Any], *, model: ForwardModel | None = None, **options: Any
-) -> tuple[np.ndarray, ForwardModel]:
+    burst: Burst, output: Path, writing: dict[str, Any], *, model: "ForwardModel | None" = None, **options: Any
+) -> tuple[np.ndarray, "ForwardModel"]:
     """Restore `burst` and write the result with its reference frame's capture data.
 
     Parameters
@@ -81,28 +88,27 @@ def restore_to_file(
     image : ndarray
     model : ForwardModel
     """
-    io.check_output(output, burst)
+    io.check_output(output, burst, scale=options.get("scale", 1) if model is None else model.scale, **writing)
     if model is None:
         model = mirestore.fit(burst, **{name: value for name, value in options.items() if name != "smoothing"})
         options = {name: options[name] for name in ("smoothing", "workers", "progress") if name in options}
     image = mirestore.restore(burst, model=model, **options)
     io.write(output, image, like=burst, reference=model.reference or 0, encoding=model.encoding, **writing)
+    _warn_of_lost_light(output, image, burst, model, writing)
     return image, model
 
 
-def find_jobs(folder: Path, results: Path, suffix: str) -> list[Job]:
-    """A job for each subfolder of `folder`, in natural order. The folder `results` is made, and is never a burst."""
-    if not folder.is_dir():
-        raise InputError(f"cannot read {folder}: there is no such folder")
-    bursts = [path for path in visible_entries(folder) if path.is_dir() and path.resolve() != results.resolve()]
-    if not bursts:
-        raise InputError(f"{folder} has no subfolders; batch takes one for each burst, and restore a single burst")
-    try:
-        results.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot make the folder {results}: {error.strerror}") from error
-    check_writable(results / f"result{suffix}")
-    return [Job(path.absolute(), results.absolute() / f"{path.name}{suffix}") for path in bursts]
+def _warn_of_lost_light(
+    output: Path, image: np.ndarray, burst: Burst, model: "ForwardModel", writing: dict[str, Any]
+) -> None:
+    chosen = format_of(output, None, None)
+    if not chosen.is_for_viewing or writing.get("tone_map") or "hdr_peak" in burst.metadata[0]:
+        return
+    rendering = rendering_for(chosen, image, burst, model.reference or 0, model.encoding)
+    conversion = rendering.conversion(chosen.name, writing.get("depth"))
+    if (share := rendering.clipped_share(conversion)) >= NOTICEABLE_SHARE:
+        remedy = "--tone-map shows it, and a .dng or a .tif with --depth float keeps it"
+        warnings.warn(f"{share:.0%} of the result is above white, and is clipped; {remedy}", RestorationWarning, 2)
 
 
 def run_jobs(
@@ -155,10 +161,10 @@ def run_job(job: Job, settings: Settings) -> Outcome:
         try:
             recipe = _recipe(job, settings)
             if not settings.overwrite:
-                io.check_replaceable(job.output)
                 if (mark := mark_of(job.output)) and mark.recipe == recipe:
                     return Outcome(job, skipped=True)
-            burst = io.read(job.folder, **settings.reading)
+                io.check_replaceable(job.output)
+            burst = io.read(job.files or job.folder, **settings.reading)
             restore_to_file(burst, job.output, settings.writing | {"recipe": recipe}, **settings.restoring)
         except Exception as error:
             return Outcome(job, _describe(error))
@@ -171,13 +177,23 @@ def _recipe(job: Job, settings: Settings) -> str:
     for name, value in sorted((settings.reading | settings.restoring | settings.writing).items()):
         if name in ("valid", "lens"):  # a long array prints only in part
             digest.update(name.encode() + repr(np.shape(value)).encode() + np.asarray(value).tobytes())
+        elif name in ("dark", "flat"):
+            digest.update(name.encode() + _content(value))
         elif name not in WITHOUT_EFFECT:
             digest.update(f"{name}={value!r};".encode())
-    for path in visible_entries(job.folder):
-        if (kind_of(path) or path.suffix == ".msk") and path.is_file():
-            with blaming(path), path.open("rb") as file:
-                digest.update(os.fsencode(path.name) + hashlib.file_digest(file, "sha256").digest())
+    digest.update(_content(job.files or [job.folder]))
     return digest.hexdigest()[:RECIPE_DIGITS]
+
+
+def _content(paths: Sequence[Path]) -> bytes:
+    """The name and a digest of each file among the paths and in their folders that `read` may open."""
+    parts = []
+    for given in paths:
+        for path in visible_entries(given) if given.is_dir() else [given, given.with_name(f"{given.name}.msk")]:
+            if (kind_of(path) or path.suffix == ".msk") and path.is_file():
+                with blaming(path), path.open("rb") as file:
+                    parts.append(os.fsencode(path.name) + hashlib.file_digest(file, "sha256").digest())
+    return b"".join(parts)
 
 
 def _describe(error: Exception) -> str:

@@ -9,6 +9,10 @@ from ..errors import InputError
 
 FRAMES_HELP = "frames to use, from 0 and without STOP"
 VALID_HELP = "a picture that is black at unusable pixels; or one for each frame"
+KEEP_HELP = "where frames differ: what the reference shows (the default), or what most show, with no passers-by"
+LENS_HELP = "a blur to undo: a Gaussian's sigma in input pixels, a saved model (.npz), or a kernel (.npy)"
+DEPTH_HELP = "bits of the result; floats keep light above white (default: by format, and at least 16 in TIFF)"
+DEPTHS = {"8": 8, "16": 16, "float": "float"}
 MOTIONS = ("translation", "homography", "flow")
 
 
@@ -18,6 +22,8 @@ def add_reading(parser: argparse.ArgumentParser, *, burst: bool = True) -> None:
     if burst:
         add("--frames", type=_frames, metavar="START:STOP[:STEP]|best:N", help=f"{FRAMES_HELP}; or the N sharpest")
         add("--valid", type=Path, action="append", nargs="+", metavar="MASK", help=VALID_HELP)
+        for name, purpose in ("--dark", "taken in the dark, to subtract"), ("--flat", "of an even light, to divide by"):
+            add(name, type=Path, action="extend", nargs="+", metavar="FRAMES", help=f"frames {purpose}")
     else:
         add("--frames", type=_span, metavar="START:STOP[:STEP]", help=FRAMES_HELP)
     add("--crop", type=_rectangle, metavar="TOP:BOTTOM,LEFT:RIGHT", help="rows and columns to use")
@@ -33,8 +39,9 @@ def add_restoring(parser: argparse.ArgumentParser, *, burst: bool = True) -> Non
     if burst:
         add("--reference", type=_reference, metavar="N|best", help="the frame whose view the result has (default: 0)")
         add("--motion", choices=MOTIONS, help="how the frames may differ from the reference (default: estimated)")
-    add("--max-blur", type=_amount, metavar="PIXELS", help="the longest shake; 0 for none (default: estimated)")
-    add("--lens", type=Path, metavar="FILE", help="a known lens: a saved model (.npz), or a kernel (.npy)")
+        add("--keep", choices=("reference", "common"), help=KEEP_HELP)
+    add("--max-blur", type=amount, metavar="PIXELS", help="the longest shake; 0 for none (default: estimated)")
+    add("--lens", type=_sigma_or_path, metavar="SIGMA|FILE", help=LENS_HELP)
     add("--smoothing", type=_factor, metavar="FACTOR", help="a factor on the estimated weight of the prior")
     add("--workers", type=_count, metavar="N", help="threads (default: one for each core)")
     add("--progress", action=argparse.BooleanOptionalAction, help="show a bar (default: on a terminal)")
@@ -46,9 +53,20 @@ def add_report(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="also replace files that mirestore did not write")
 
 
-def add_privacy(parser: argparse.ArgumentParser) -> None:
-    """Add the option that lets private capture data into a result."""
-    parser.add_argument("--keep-location", action="store_true", help="keep GPS position, owner and serial numbers")
+def add_writing(parser: argparse.ArgumentParser, *, burst: bool = True) -> None:
+    """Add the options of `write`."""
+    add = parser.add_argument_group("the result").add_argument
+    add("--depth", choices=DEPTHS, help=DEPTH_HELP)
+    if burst:
+        add("--tone-map", action="store_true", help="bring all of an exposure bracket's light into a JPEG or PNG")
+    add("--keep-location", action="store_true", help="keep GPS position, owner and serial numbers")
+
+
+def writing(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The keywords for `write`."""
+    keywords = {"keep_location": arguments.keep_location}
+    keywords |= {"depth": DEPTHS[arguments.depth]} if arguments.depth else {}
+    return keywords | ({"tone_map": True} if getattr(arguments, "tone_map", False) else {})
 
 
 def check_outputs(arguments: argparse.Namespace, *paths: Path | None, burst: Any = None) -> None:
@@ -79,6 +97,8 @@ def check_apart(outputs: list[Path], side_inputs: list[Path | None]) -> None:
 def reading(arguments: argparse.Namespace) -> dict[str, Any]:
     """The keywords for `read`."""
     keywords = _given(arguments, "frames", "crop", "cfa", "levels", "encoding")
+    # Absolute, since the workers of a batch start elsewhere.
+    keywords |= {name: [path.absolute() for path in paths] for name, paths in _given(arguments, "dark", "flat").items()}
     if _given(arguments, "valid"):
         masks = [mask for path in mask_paths(arguments) for mask in _masks(path, arguments.crop)]
         keywords["valid"] = masks[0] if len(masks) == 1 else masks
@@ -108,10 +128,15 @@ def _masks(path: Path, crop: tuple[slice, slice] | None) -> list[Any]:
 
 def restoring(arguments: argparse.Namespace) -> dict[str, Any]:
     """The keywords for `restore`."""
-    keywords = _given(arguments, "scale", "reference", "motion", "max_blur", "smoothing", "workers", "progress")
-    if arguments.lens:
-        keywords["lens"] = _lens(arguments.lens, arguments.scale or 1)
+    keywords = _given(arguments, "scale", "reference", "motion", "keep", "max_blur", "smoothing", "workers", "progress")
+    if arguments.lens is not None:
+        keywords["lens"] = _lens(path, arguments.scale or 1) if (path := lens_path(arguments)) else arguments.lens
     return keywords
+
+
+def lens_path(arguments: argparse.Namespace) -> Path | None:
+    """The file that `--lens` names, if it is not a number."""
+    return arguments.lens if isinstance(arguments.lens, Path) else None
 
 
 def as_typed(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -139,6 +164,14 @@ def _lens(path: Path, scale: int) -> Any:
     if model.scale != scale:
         raise InputError(f"the lens in {path} is in the pixels of --scale {model.scale}, not {scale}")
     return model.lens
+
+
+def _sigma_or_path(text: str) -> float | Path:
+    try:
+        float(text)
+    except ValueError:
+        return Path(text)
+    return amount(text)
 
 
 def _page(text: str) -> Path:
@@ -188,7 +221,8 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def _amount(text: str) -> float:
+def amount(text: str) -> float:
+    """An option's value that is a finite number from 0 up."""
     try:
         number = float(text)
     except ValueError:
@@ -199,6 +233,6 @@ def _amount(text: str) -> float:
 
 
 def _factor(text: str) -> float:
-    if not _amount(text):
+    if not amount(text):
         raise argparse.ArgumentTypeError("a factor must be above 0")
     return float(text)

@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--uncertainty", type=Path, metavar="FILE", help="also write the result's standard deviation: .npy, .tif, .fits"
     )
     options.add_report(parser)
-    options.add_privacy(parser)
+    options.add_writing(parser)
     options.add_reading(parser)
     options.add_restoring(parser)
 
@@ -30,14 +30,15 @@ def run(arguments: argparse.Namespace) -> int:
     outputs = [
         path for path in (arguments.output, arguments.save_model, arguments.uncertainty, arguments.report) if path
     ]
-    side_inputs = [arguments.model, arguments.lens, *options.mask_paths(arguments)]
-    io.check_output(arguments.output)
+    side_inputs = [arguments.model, options.lens_path(arguments), *options.mask_paths(arguments)]
+    writing = options.writing(arguments)
+    io.check_output(arguments.output, **writing)
     if arguments.uncertainty:
-        extras.check_uncertainty(arguments.uncertainty)
+        extras.check_uncertainty(arguments.uncertainty, tone_map=arguments.tone_map)
     options.check_apart(outputs, side_inputs)
     with quiet_decoders():
         burst = io.read(arguments.inputs, **options.reading(arguments))
-    io.check_output(arguments.output, burst)
+    io.check_output(arguments.output, burst, scale=arguments.scale or 1, **writing)
     options.check_outputs(arguments, *outputs, burst=burst)
     if aligned := arguments.aligned and extras.aligned_paths(arguments, burst):
         options.check_apart([*outputs, arguments.aligned, *aligned], side_inputs)
@@ -47,14 +48,13 @@ def run(arguments: argparse.Namespace) -> int:
     from .jobs import restore_to_file
 
     saved = ForwardModel.load(arguments.model) if arguments.model else None
-    writing = {"keep_location": arguments.keep_location}
     image, model = restore_to_file(burst, arguments.output, writing, model=saved, **options.restoring(arguments))
     if arguments.save_model:
         model.save(arguments.save_model)
     if aligned:
-        extras.write_aligned(aligned, burst, model, keep_location=arguments.keep_location)
+        extras.write_aligned(aligned, burst, model, writing)
     if arguments.uncertainty:
-        extras.write_uncertainty(arguments.uncertainty, burst, model)
+        extras.write_uncertainty(arguments.uncertainty, arguments.output, image, burst, model, writing)
     if arguments.report:
         from ..report import write_report
 

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--window", type=options.whole_number, default=7, metavar="N", help="frames for each result (default: 7)")
     add("--rate", type=_rate, metavar="FPS", help="frames a second, for a video made of pictures (default: 25)")
     add("--overwrite", action="store_true", help="also replace files that mirestore did not write")
-    options.add_privacy(parser)
+    options.add_writing(parser, burst=False)
     options.add_reading(parser, burst=False)
     options.add_restoring(parser, burst=False)
 
@@ -27,20 +27,21 @@ def run(arguments: argparse.Namespace) -> int:
 
     from .. import io
     from ..io.clip_writing import check_video_output
-    from ..video.restoring import restore_video
 
     with quiet_decoders():
         clip = io.Clip(arguments.inputs, **options.reading(arguments))
-        replaced = check_video_output(arguments.output, clip)
-    options.check_apart(replaced, [arguments.lens])
+        replaced = check_video_output(arguments.output, clip, **options.writing(arguments))
+    options.check_apart(replaced, [options.lens_path(arguments)])
     for path in () if arguments.overwrite else replaced:
         io.check_replaceable(path, clip.brightest)
+
+    from ..video.restoring import restore_video
 
     restoring = options.restoring(arguments)
     hidden = None if arguments.progress is None else not restoring.pop("progress")  # None leaves it to the terminal
     results = restore_video(clip, arguments.window, **restoring)
     with plain_warnings(once=True), tqdm(results, total=len(clip), unit="frame", disable=hidden, leave=False) as bar:
-        io.write_video(arguments.output, bar, like=clip, rate=arguments.rate, keep_location=arguments.keep_location)
+        io.write_video(arguments.output, bar, like=clip, rate=arguments.rate, **options.writing(arguments))
     return 0
 
 

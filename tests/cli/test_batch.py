@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 import pytest
-from cameras import scene, write_pngs
+from cameras import handheld, scene, write_pngs, write_shot
 
 import mirestore.io
 from mirestore.cli import jobs, main
@@ -96,6 +96,47 @@ def test_a_folder_with_no_bursts_is_bad_input(tmp_path, capsys):
     assert batch(write_pngs(tmp_path / "burst"), tmp_path / "results") == 2
     assert "has no subfolders" in capsys.readouterr().err
     assert not (tmp_path / "results").exists()
+
+
+def test_a_card_is_split_by_capture_time_and_the_command_says_how(tmp_path, capsys):
+    card, results = tmp_path / "card", tmp_path / "card" / "results"
+    for seed, minute in enumerate(("00", "05")):
+        for index, frame in enumerate(handheld(scene(seed=seed))):
+            write_shot(card / "DCIM" / f"IMG_{3 * seed + index}.jpg", f"10:{minute}:0{index}", frame)
+    (card / "DCIM" / "IMG_9.jpg").write_text("cut short")
+    assert batch(card, results, "--gap", "2") == 1
+    said = capsys.readouterr().err
+    assert "DCIM_IMG_3: 3 frames, IMG_3.jpg to IMG_5.jpg, in 2 s from 2024-05-01 10:05:00" in said
+    assert all(words in said for words in ("6 files in 2 bursts", "IMG_9.jpg: truncated", "2 restored, 1 failed"))
+    for seed in range(2):
+        assert np.abs(mirestore.read(results / f"DCIM_IMG_{3 * seed}.tif").samples(0) - scene(seed=seed)).mean() < 0.02
+
+    (card / "DCIM" / "IMG_9.jpg").unlink()
+    (card / "DCIM" / "IMG_5.jpg").unlink()
+    assert batch(card, results, "--gap", "2") == 0
+    assert "1 restored, 0 failed, 1 skipped" in capsys.readouterr().err
+
+
+def test_what_would_fail_every_burst_fails_once(tmp_path, capsys):
+    folder = make_bursts(tmp_path / "bursts", 1)
+    for options, cause in [
+        (["--gap", "2"], "no picture with a capture time"),
+        (["--format", "png", "--depth", "float"], "the depth of PNG"),
+        (["--dark", str(tmp_path / "darks")], "no such file"),
+    ]:
+        assert batch(folder, tmp_path / "results", *options) == 2
+        assert cause in capsys.readouterr().err
+    assert not (tmp_path / "results").exists()
+
+
+def test_darks_are_no_burst_and_new_ones_redo_the_work(tmp_path, capsys):
+    folder = make_bursts(tmp_path / "bursts", 1)
+    (folder / "darks").mkdir()
+    for level, summary in (1, "1 restored, 0 failed\n"), (1, "1 skipped"), (2, "1 restored, 0 failed\n"):
+        mirestore.write(folder / "darks" / "0.png", np.full((50, 56, 3), level, np.uint8))
+        assert batch(folder, tmp_path / "results", "--dark", str(folder / "darks")) == 0
+        assert summary in capsys.readouterr().err
+    assert_restored(tmp_path / "results", [0])
 
 
 def die_once_before_writing(marker):

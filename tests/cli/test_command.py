@@ -7,6 +7,7 @@ import warnings
 
 import numpy as np
 import pytest
+import tifffile
 from cameras import PATTERNS, scene, write_dng, write_pngs
 from PIL import Image
 
@@ -118,7 +119,7 @@ def known(folder, tmp_path, monkeypatch):
 
 def deviations(burst):
     shape = (*burst.size, 3) if burst.channels == 3 else burst.size
-    return np.random.default_rng(0).uniform(1e-4, 3, shape).astype(np.float32)
+    return np.random.default_rng(0).uniform(1e-4, 0.01, shape).astype(np.float32)
 
 
 def test_aligned_frames_are_written_in_the_results_format(known, folder, tmp_path):
@@ -139,31 +140,100 @@ def test_aligned_frames_replace_no_foreign_file_without_being_asked(known, tmp_p
     assert mirestore.read(tmp_path / "0001.png").size == known[1].size
 
 
-@pytest.mark.parametrize("name", ["sigma.npy", "sigma.tif", "sigma.fits"])
-@pytest.mark.parametrize("raw", [False, True])
-def test_the_uncertainty_is_plain_numbers_and_never_a_frame(known, folder, tmp_path, name, raw):
+@pytest.mark.parametrize(
+    ("name", "result", "depth", "unit"),
+    [
+        ("sigma.npy", "out.npy", "float", 1),
+        ("sigma.npy", "out.png", "8", 255),
+        ("sigma.tif", "out.tif", "16", 65535),
+        ("sigma.tif", "out.tif", "float", 1),
+        ("sigma.fits", "out.fits", "float", 255),
+    ],
+)
+def test_the_uncertainty_is_in_the_results_units_and_never_a_frame(known, folder, tmp_path, name, result, depth, unit):
     if name.endswith("fits"):
         pytest.importorskip("astropy")
-    arguments = known[0]
-    if raw:
-        (folder := tmp_path / "raw").mkdir()
-        size = mirestore.read(write_dng(folder / "a.dng", scene(), PATTERNS["RGGB"])).size
-        mirestore.ForwardModel.from_kernels([[[1]]], size, cfa="RGGB").save(tmp_path / "model.npz")
-    burst = mirestore.read(folder)
+    expected = unit * deviations(mirestore.read(folder))
     for _ in range(2):
-        assert command(folder, *arguments[1:], "--uncertainty", folder / name) == 0
-    assert np.array_equal(mirestore.read(folder / name)[0], deviations(burst))
+        assert command(*known[0], "-o", tmp_path / result, "--depth", depth, "--uncertainty", folder / name) == 0
+    np.testing.assert_allclose(mirestore.read(folder / name)[0], expected, rtol=1e-6)
 
 
-def test_the_kind_of_motion_reaches_the_fit(folder, tmp_path, monkeypatch):
+def test_the_uncertainty_of_a_developed_result_follows_its_curve(known, tmp_path):
+    burst = mirestore.read(write_dng(tmp_path / "a.dng", np.full((50, 56), 0.25)))
+    mirestore.ForwardModel.from_kernels([[[1]]], burst.size).save(tmp_path / "model.npz")
+    assert command(tmp_path / "a.dng", *known[0][1:], "--uncertainty", tmp_path / "sigma.npy") == 0
+    slope = 1.055 / 2.4 * 0.25 ** (1 / 2.4 - 1)
+    np.testing.assert_allclose(np.load(tmp_path / "sigma.npy"), 65535 * slope * deviations(burst), rtol=0.02)
+
+
+def test_the_uncertainty_lies_on_the_results_ground(known, tmp_path):
+    items = (
+        '<GDALMetadata><Item sample="0" role="scale">0.5</Item><Item sample="0" role="offset">-9</Item></GDALMetadata>'
+    )
+    grid = [(33550, "d", 3, (10, 10, 0)), (33922, "d", 6, (0, 0, 0, 5e5, 4e6, 0)), (42112, "s", 0, items)]
+    tifffile.imwrite(tmp_path / "a.tif", (9000 * scene()[..., 0]).astype(np.uint16), extratags=grid)
+    mirestore.ForwardModel.from_kernels([[[1]]], (40, 48)).save(tmp_path / "model.npz")
+    options = ["--crop", "10:50,8:56", "-o", tmp_path / "out.tif", "--uncertainty", tmp_path / "sigma.tif"]
+    assert command(tmp_path / "a.tif", *known[0][1:], *options) == 0
+    with tifffile.TiffFile(tmp_path / "sigma.tif") as file:
+        tags = file.pages.first.tags
+        assert tags.valueof(33922)[3:5] == (5e5 + 80, 4e6 - 100)
+        assert ">0.5<" in tags.valueof(42112)
+        assert "offset" not in tags.valueof(42112)
+
+
+def test_aligned_frames_of_an_earlier_run_are_named(known, tmp_path, capsys):
+    (tmp_path / "aligned").mkdir()
+    mirestore.write(tmp_path / "aligned" / "0003.png", scene())
+    assert command(*known[0], "--aligned", tmp_path / "aligned") == 0
+    assert "also holds 0003.png" in capsys.readouterr().err
+
+
+def test_darks_and_flats_reach_the_frames_and_are_never_replaced(folder, tmp_path, monkeypatch, capsys):
+    def fit(burst, **_):
+        seen.extend(burst)
+        raise KeyboardInterrupt
+
+    seen = []
+    monkeypatch.setattr(mirestore, "fit", fit)
+    Image.fromarray(np.full((50, 56, 3), 9, np.uint8)).save(tmp_path / "dark.png")
+    flats = write_pngs(tmp_path / "flats", scene(seed=3))
+    options = [folder, "--dark", tmp_path / "dark.png", "--flat", *sorted(flats.iterdir()), "--overwrite"]
+    command(*options, "-o", tmp_path / "out.png")
+    assert np.array_equal(seen, mirestore.read(folder, dark=tmp_path / "dark.png", flat=flats))
+    for path in tmp_path / "dark.png", flats / "1.png":
+        assert command(*options, "-o", path) == 2
+        assert "one of the inputs" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("options", "told"),
+    [(["-o", "a.jpg"], True), (["-o", "a.jpg", "--tone-map"], False), (["-o", "a.tif", "--depth", "float"], False)],
+)
+def test_light_that_the_file_cannot_hold_is_mentioned(known, tmp_path, monkeypatch, capsys, options, told):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(vars(mirestore), "restore", lambda *_, **__: np.repeat([[[0.5] * 3, [2] * 3]] * 50, 28, axis=1))
+    assert command(*known[0], *options) == 0
+    assert ("50% of the result is above white" in capsys.readouterr().err) == told
+
+
+@pytest.mark.parametrize(
+    ("options", "keywords"),
+    [
+        (["--motion", "translation"], {"motion": "translation"}),
+        (["--keep", "common", "--lens", "0.8"], {"keep": "common", "lens": 0.8}),
+    ],
+)
+def test_only_the_options_that_are_given_reach_the_fit(folder, tmp_path, monkeypatch, options, keywords):
     def fit(burst, **options):
         given.update(options)
         raise KeyboardInterrupt
 
     given = {}
     monkeypatch.setattr(mirestore, "fit", fit)
-    command(folder, "-o", tmp_path / "out.png", "--motion", "translation")
-    assert given == {"motion": "translation"}
+    command(folder, "-o", tmp_path / "out.png", *options)
+    assert given == keywords
 
 
 def test_a_closed_pipe_is_no_error():
@@ -208,6 +278,10 @@ def test_a_truncated_raw_file_gives_one_line_and_no_file(tmp_path):
         (["-o", "out.png", "--uncertainty", "sigma.png"], "plain numbers"),
         (["-o", "out.png", "--uncertainty", "missing/sigma.npy"], "no folder"),
         (["-o", "out.tif", "--uncertainty", "out.tif"], "another option"),
+        (["-o", "out.tif", "--uncertainty", "sigma.tif", "--tone-map"], "no units"),
+        (["-o", "out.jpg", "--depth", "16"], "the depth of JPEG must be 8"),
+        (["-o", "out.dng", "--tone-map"], "DNG keeps all the light"),
+        (["-o", "out.png", "--dark", "darks"], "no such file"),
         (["-o", "out.png", "--crop", "0:99,0:9"], "cannot crop rows 0:99"),
     ],
 )
@@ -229,6 +303,10 @@ def test_bad_requests_fail_before_the_work(folder, monkeypatch, capsys, options,
         "--reference=first",
         "--smoothing=nan",
         "--motion=affine",
+        "--lens=-1",
+        "--lens=nan",
+        "--depth=12",
+        "--keep=all",
     ],
 )
 def test_bad_options_give_one_line(capsys, option):
