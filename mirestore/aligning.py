@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from .burst import Burst
-from .evaluation.baselines import enlarged
+from .enlarging import enlarged
 from .io import load
 from .loss import frames_of
 from .model.forward import ForwardModel

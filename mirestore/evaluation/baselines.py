@@ -11,12 +11,12 @@ import cv2
 import numpy as np
 from scipy import fft, ndimage
 
-from .._input.mosaic import tile_pattern
 from ..burst import Burst
 from ..calibration.exposure import with_exposures
 from ..calibration.levels import surveyed_response
+from ..enlarging import as_image, colour_planes, enlarged, sampled_sites
 from ..io import load
-from ..model.response import channels_first, channels_last
+from ..model.response import channels_first
 from ..motion.luminance import Luminance
 from ..motion.start import first_model
 from ..operators.warp import project_grid, rescaling
@@ -37,7 +37,7 @@ def average(images: Any, scale: int = 1) -> np.ndarray:
     total, count = np.float32(0), np.float32(0)
     for planes, seen in _aligned(burst, scale):
         total, count = total + seen * planes, count + seen
-    return _as_image(np.where(count > 0, total / np.maximum(count, 1), channels_first(bicubic(burst, scale))), burst)
+    return as_image(np.where(count > 0, total / np.maximum(count, 1), channels_first(bicubic(burst, scale))), burst)
 
 
 def fourier_accumulation(images: Any, scale: int = 1) -> np.ndarray:
@@ -54,7 +54,7 @@ def fourier_accumulation(images: Any, scale: int = 1) -> np.ndarray:
         strength = ndimage.gaussian_filter(np.abs(spectra).mean(axis=0), min(burst.size) / FBA_KERNEL, mode="wrap")
         weight = (strength.astype(float) + 1e-12) ** FBA_POWER
         total, weights = total + weight * spectra, weights + weight
-    return _as_image(fft.ifft2(total / weights).real[:, rim:-rim, rim:-rim], burst)
+    return as_image(fft.ifft2(total / weights).real[:, rim:-rim, rim:-rim], burst)
 
 
 def drizzle(images: Any, scale: int = 1) -> np.ndarray:
@@ -68,40 +68,10 @@ def drizzle(images: Any, scale: int = 1) -> np.ndarray:
         rows, columns = project_grid(rescaling(scale) @ motion, burst.size)
         pixel_map = np.dstack([columns, rows]).astype(float)
         planes = np.broadcast_to(channels_first(burst.samples(index) / gain), (burst.channels, *burst.size))
-        for canvas, plane, sampled in zip(canvases, planes, _sampled(burst, index), strict=True):
+        for canvas, plane, sampled in zip(canvases, planes, sampled_sites(burst, index), strict=True):
             canvas.add_image(plane.copy(), 1, pixel_map, weight_map=sampled, pixfrac=DROP_SIZE)
     covered = np.array([canvas.out_wht > 0 for canvas in canvases])
-    return _as_image(np.where(covered, [canvas.out_img for canvas in canvases], reference), burst)
-
-
-def enlarged(burst: Burst, index: int, scale: int) -> np.ndarray:
-    """One frame with all its colours, on the output grid."""
-    size = burst.size[1] * scale, burst.size[0] * scale
-    planes = [cv2.resize(plane, size, interpolation=cv2.INTER_CUBIC) for plane in _planes(burst, index)]
-    return _as_image(np.array(planes), burst)
-
-
-def _planes(burst: Burst, index: int) -> np.ndarray:
-    """A frame as (channels, rows, columns). The colours that a mosaic lacks are local means of their samples."""
-    planes = channels_first(burst.samples(index))
-    if burst.cfa is None:
-        return planes
-    radius = len(burst.cfa) // 2
-    tent = radius + 1.0 - np.abs(np.arange(-radius, radius + 1))
-    sampled = _sampled(burst, index)
-    total, count = (
-        np.array([cv2.sepFilter2D(plane, -1, tent, tent) for plane in each]) for each in (sampled * planes, sampled)
-    )
-    return np.where(sampled, planes, total / np.maximum(count, 1))
-
-
-def _sampled(burst: Burst, index: int) -> np.ndarray:
-    """For each channel, 1 at the pixels where the frame has a valid sample of it."""
-    sampled = np.ones((burst.channels, *burst.size), np.float32)
-    if burst.cfa is not None:
-        sampled *= tile_pattern(burst.cfa, burst.size) == np.arange(3)[:, None, None]
-    valid = burst.valid[index]
-    return sampled if valid is None else sampled * valid
+    return as_image(np.where(covered, [canvas.out_img for canvas in canvases], reference), burst)
 
 
 def _registered(burst: Burst) -> list[tuple[int, np.ndarray, float]]:
@@ -120,11 +90,7 @@ def _aligned(burst: Burst, scale: int) -> Iterator[tuple[np.ndarray, np.ndarray]
         rows, columns = project_grid(np.linalg.inv(rescaling(scale) @ motion), size)
         planes = [
             cv2.remap(plane, columns, rows, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
-            for plane in _planes(burst, index)
+            for plane in colour_planes(burst, index)
         ]
-        seen = cv2.remap(_sampled(burst, index).max(axis=0), columns, rows, cv2.INTER_NEAREST) > 0
+        seen = cv2.remap(sampled_sites(burst, index).max(axis=0), columns, rows, cv2.INTER_NEAREST) > 0
         yield np.array(planes) / gain, seen
-
-
-def _as_image(planes: np.ndarray, burst: Burst) -> np.ndarray:
-    return channels_last(planes.astype(np.float32, copy=False), burst[0].ndim if burst.cfa is None else 3)

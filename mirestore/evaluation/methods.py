@@ -17,6 +17,7 @@ from ..burst import Burst, as_burst
 from ..errors import InputError
 from ..io import load
 from ..io.formats import kind_of
+from ..networks.adapter import from_module
 from ..pipeline import restore
 from ..solvers.zhang2014 import zhang_carin
 from . import baselines, networks
@@ -86,7 +87,7 @@ def resolve(method: Any) -> Method:
     if isinstance(method, np.ndarray):
         return MadeElsewhere(method)
     if "torch" in sys.modules and isinstance(method, sys.modules["torch"].nn.Module):
-        return networks.from_module(method)
+        return from_module(method)
     if callable(method):
         return method
     if not isinstance(method, str | os.PathLike):

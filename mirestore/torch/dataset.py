@@ -12,9 +12,9 @@ from torch.utils.data import Dataset
 
 from ..burst import Burst
 from ..errors import InputError
-from ..evaluation.layout import network_frames, network_shifts, red_corner
 from ..loss import HELD_OUT_SHARE
 from ..model.forward import ForwardModel
+from ..networks.layout import network_frames, network_shifts, red_corner
 from ..operators.warp import project, rescaling
 from .cache import FittedBursts
 from .targets import Targets, targets_of

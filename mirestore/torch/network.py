@@ -12,9 +12,9 @@ from torch.nn import functional
 
 from .._runtime.atomic import whole_file
 from ..errors import InputError
-from ..evaluation.layout import red_corner
-from ..evaluation.networks import from_module
 from ..io import load
+from ..networks.adapter import from_module
+from ..networks.layout import red_corner
 
 # How fast a frame's weight falls with the squared distance, in input pixels, to its nearest sample. One merge keeps
 # the detail between pixels, and the other averages the noise.

@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader, RandomSampler
 from tqdm import tqdm
 
 from ..errors import InputError
-from ..evaluation.layout import red_corner
+from ..networks.layout import red_corner
 from .dataset import BurstCrops, Example, collate
 from .lens import SoftmaxLens
 from .lens_prior import LensPrior

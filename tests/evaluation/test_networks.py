@@ -11,7 +11,7 @@ from mirestore import InputError
 from mirestore._input.mosaic import tile_pattern
 from mirestore.burst import as_burst
 from mirestore.evaluation.methods import resolve
-from mirestore.evaluation.networks import Network, from_module
+from mirestore.networks.adapter import Network, from_module
 
 FRAMES = np.random.default_rng(0).random((3, 21, 26, 3), np.float32)
 

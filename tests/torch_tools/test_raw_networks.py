@@ -97,7 +97,7 @@ def test_frames_of_the_wrong_kind_are_refused():
 
 
 def test_the_benchmark_trains_both_ways(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parent.parent / "benchmarks")
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
     script = import_module("raw_networks")
     monkeypatch.setattr(script, "TRAINING_PHOTOS", ("rocket",))
     options = "--steps 2 --side 128 --photos astronaut --only --method bicubic"

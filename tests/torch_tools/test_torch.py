@@ -256,6 +256,6 @@ def test_a_saved_network_gives_the_same_image(tmp_path):
 
 def test_the_training_example_writes_a_network_and_a_lens(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["example", "--quick", "--output", str(tmp_path)])
-    runpy.run_path(str(Path(__file__).parent.parent / "examples" / "train_self_supervised.py"), run_name="__main__")
+    runpy.run_path(str(Path(__file__).parents[2] / "examples" / "train_self_supervised.py"), run_name="__main__")
     assert mt.BurstNetwork.load(tmp_path / "network.npz").last.weight.any()
     assert np.load(tmp_path / "lens.npy").sum() == pytest.approx(1)
