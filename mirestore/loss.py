@@ -188,10 +188,15 @@ def power_of(norm: Norm) -> int:
     return POWERS[norm]
 
 
-def frames_of(model: ForwardModel, images: Any, **reading: Any) -> Burst:
-    """The burst that `model` describes. Plain 2-D frames take the model's colour filter."""
+def check_model(model: Any) -> None:
+    """Raise `InputError` unless it is a model."""
     if not isinstance(model, ForwardModel):
         raise InputError(f"model must be the ForwardModel that fit returns, not {type(model).__name__}")
+
+
+def frames_of(model: ForwardModel, images: Any, **reading: Any) -> Burst:
+    """The burst that `model` describes. Plain 2-D frames take the model's colour filter."""
+    check_model(model)
     burst = load(images, **reading)
     if burst.cfa is None and model.cfa is not None and burst[0].ndim == 2:
         burst = as_burst(burst, cfa=model.cfa)

@@ -1,9 +1,10 @@
-"""The self-supervised loss in PyTorch, and what it takes to train with it. It needs the extra `torch`."""
+"""H and the self-supervised loss in PyTorch, and what it takes to train with them. It needs the extra `torch`."""
 
 from .dataset import BurstCrops, Example, collate
 from .lens import SoftmaxLens
 from .loss import SelfSupervisedLoss
 from .network import BurstNetwork
+from .operator import Operator
 from .targets import Targets
 from .training import LensLearningLoss, learn_lens, random_batches, train
 
@@ -12,6 +13,7 @@ __all__ = [
     "BurstNetwork",
     "Example",
     "LensLearningLoss",
+    "Operator",
     "SelfSupervisedLoss",
     "SoftmaxLens",
     "Targets",

@@ -42,7 +42,7 @@ class Example(NamedTuple):
 
 
 def collate(examples: Sequence[Example]) -> Example:
-    """The `collate_fn` of a DataLoader over `BurstCrops`. It pads kernels of different sizes."""
+    """The `collate_fn` of a DataLoader over `BurstCrops`."""
     frames, shifts, targets, origins = zip(*examples, strict=True)
     return Example(torch.cat(frames), torch.cat(shifts), Targets.join(targets), torch.cat(origins))
 

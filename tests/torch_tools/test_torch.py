@@ -70,7 +70,6 @@ def test_a_batch_of_unlike_models_scores_as_its_members_do():
     models += [busy_model(4, **KINDS["curve"]), busy_model(5, response=Response(curve=(0, 0.3, 1)), **KINDS["zones"])]
     bursts, image = [(model, record(model, texture(model)), HELD_OUT) for model in models], texture(models[0], seed=1)
     members = [mt.Targets.of(*burst) for burst in bursts]
-    assert len({member.kernels.shape for member in members}) >= 3
     losses = [mirestore.SelfSupervisedLoss(*burst) for burst in bursts]
     expected = np.average([loss(image) for loss in losses], weights=[np.sum(loss.scored) for loss in losses])
     value = mt.SelfSupervisedLoss()(as_batch(*[image] * len(models)).float(), mt.Targets.join(members))
