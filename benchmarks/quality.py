@@ -18,6 +18,7 @@ from mirestore.evaluation.handheld import gaussian_lens
 from mirestore.evaluation.methods import for_burst
 
 SHAKEN = {"frames": 6, "blur": 6}  # to which single effects are added
+STEADY = {"frames": 8, "blur": 0}
 # Keywords of `simulate`.
 SUITES = {
     "shake": {"frames": 4, "blur": 14, "roll": 1.5, "shift": 6},
@@ -42,6 +43,11 @@ SUITES = {
     "defocus": {"frames": 4, "blur": 0, "defocus": [2, 0, 3, 1.5]},
     "focus-bracket": {"frames": 4, "blur": 0, "defocus": [(0, 6), (-2, 4), (-4, 2), (-6, 0)]},
     "phone-x2": {"frames": 8, "scale": 2, "blur": 2, "tone": 0.5, "demosaic": True, "sharpen": 0.8, "jpeg": 90},
+    "coloured-noise": STEADY | {"noise": 0.03, "grain": [1.5, 0.7, 2], "channel_noise": [1.3, 0.8, 1.8]},
+    "night-phone": STEADY | {"blur": 3, "brightness": 0.15, "noise": 0.02, "grain": 1, "grey_noise": 0.7, "jpeg": 90},
+    "low-light": STEADY
+    | {"brightness": 0.05, "photons": 400, "noise": 0.002, "read_share": 1},  # 4 photons at mid grey
+    "few-photons": STEADY | {"frames": 16, "shift": 1, "roll": 0, "brightness": 0.02, "photons": 50, "noise": 0},  # 0.2
 }
 REDUCTIONS = {"reduced-x4": 4}  # these frames are shrunk afterwards, as single-image networks' training pictures are
 

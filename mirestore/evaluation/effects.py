@@ -44,6 +44,16 @@ class Effects:
         The quality of the frames' compression, from 1 to 100.
     overlay : bool
         Whether a caption and black bars are burnt into every frame.
+    brightness : float
+        A factor on the photograph's light, and so on the truth's.
+    photons : float
+        How many a pixel counts at white. Their Poisson noise comes on top of `noise`.
+    grain : float, or one for each channel
+        The standard deviation of a Gaussian that correlates `noise` between pixels, and keeps its variance.
+    channel_noise : float, or one for each channel
+        A factor on `noise`.
+    grey_noise : float
+        The share of the variance of `noise` that all channels have in common.
     """
 
     parallax: float = 0.0
@@ -59,16 +69,31 @@ class Effects:
     sharpen: float = 0.0
     jpeg: int | None = None
     overlay: bool = False
+    brightness: float = 1.0
+    photons: float = 0.0
+    grain: Any = 0.0
+    channel_noise: Any = 1.0
+    grey_noise: float = 0.0
+
+    @property
+    def has_coloured_noise(self) -> bool:
+        return bool(np.any(self.grain) or np.any(np.not_equal(self.channel_noise, 1)) or self.grey_noise)
 
     def check(self, channels: int, *, mosaic: bool) -> None:
         """Raise `InputError` unless frames of this kind can have these effects."""
-        amounts = dict.fromkeys(("parallax", "lights", "readout", "sharpen"), np.inf)
+        amounts = dict.fromkeys(("parallax", "lights", "readout", "sharpen", "brightness", "photons"), np.inf)
+        amounts["grey_noise"] = 1
         for name, most in (amounts | dict.fromkeys(("flicker", "balance", "tone"), LARGEST_SHARE)).items():
             value = getattr(self, name)
             if not (isinstance(value, Real) and np.isfinite(float(value)) and 0 <= float(value) <= most):
                 raise InputError(
                     f"{name} must be a number from 0 {'up' if most == np.inf else f'to {most}'}, not {value!r}"
                 )
+        for name in ("grain", "channel_noise"):
+            values = np.asarray(getattr(self, name))
+            numbers = values.dtype.kind in "iuf" and values.shape in ((), (channels,))
+            if not (numbers and np.isfinite(values).all() and values.min() >= 0):
+                raise InputError(f"{name} must be a number from 0 up, or one for each channel, not {values.tolist()!r}")
         if self.readout_axis not in (0, 1):
             raise InputError(f"readout_axis must be 0 or 1, not {self.readout_axis!r}")
         if self.jpeg is not None and self.jpeg not in range(1, 101):

@@ -9,10 +9,11 @@ from scipy import ndimage
 from skimage.transform import downscale_local_mean
 
 from .._input.mosaic import parse_pattern, tile_pattern
-from ..model.frame import CoarseMap, FrameModel
+from ..model.frame import CoarseMap
 from ..model.parameters import Parameters
 from ..model.response import channels_first, channels_last
 from .effects import Effects
+from .noise import Noise
 
 CURVE_KNOTS = 33
 SHARPENING_WIDTH = 1.0  # input pixels: the standard deviation of the unsharp mask, as in phones
@@ -28,13 +29,15 @@ def contrast_curve(strength: float) -> tuple[float, ...]:
 
 
 def record(
-    light: np.ndarray, model: Parameters, frame: FrameModel, effects: Effects, random: np.random.Generator
+    light: np.ndarray, model: Parameters, noise: Noise, effects: Effects, random: np.random.Generator
 ) -> np.ndarray:
     """The frame's (channels or 1, h, w) values. Linear data keeps its noise below black, as RAW files do."""
     cfa = parse_pattern("RGGB", model.size) if effects.demosaic else model.cfa
-    if cfa is not None:
-        light = np.take_along_axis(light, tile_pattern(cfa, model.size)[None], axis=0)
-    noisy = light + np.sqrt(frame.shot * light.clip(0) + frame.read) * random.standard_normal(light.shape)
+
+    def sampled(planes: np.ndarray) -> np.ndarray:
+        return planes if cfa is None else np.take_along_axis(planes, tile_pattern(cfa, model.size)[None], axis=0)
+
+    noisy = noise(light, sampled, random)
     values = model.response.to_values(_demosaicked(noisy[0]) if effects.demosaic else noisy)
     if effects.sharpen:
         values = values.clip(None, 1)

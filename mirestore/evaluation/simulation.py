@@ -19,6 +19,7 @@ from . import processing
 from .effects import Effects
 from .exposure import Exposure
 from .handheld import gaussian_lens, random_balance, random_jolts, random_motion, shake_of
+from .noise import Noise
 from .scenery import Arrangement, with_lamps
 
 LENS_WIDTH = 0.3  # input pixels: about the standard deviation of a square pixel's aperture
@@ -100,7 +101,8 @@ def simulate_with_model(
         On the first frame's grid at its mean pose, `scale` times its size. It has that frame's exposure, flicker,
         tone curve, clipping and overlay, but no blur, noise or other processing.
     model : ForwardModel
-        It masks the disc, and what the post hides. It knows nothing of demosaicking, sharpening or compression.
+        It masks the disc, and what the post hides. It knows nothing of demosaicking, sharpening or compression,
+        nor of the grain and the colours of noise.
     """
     if frames < 1 or scale not in (1, 2, 3, 4):
         raise InputError(f"simulate takes at least one frame and a scale of 1 to 4, not {frames} and {scale}")
@@ -122,7 +124,8 @@ def simulate_with_model(
     # Separate streams, so that changing the noise or one effect leaves the rest as it was.
     hand, sensor, shutter, white_balance, staging = np.random.default_rng(seed).spawn(5)
     centre = (np.array(size) - 1) / 2
-    extents, deviations = _each(blur, frames, "blur"), _each(noise, frames, "noise")
+    extents = _each(blur, frames, "blur")
+    noises = [Noise(deviation, read_share, effects) for deviation in _each(noise, frames, "noise")]
     exposures = _each(gains, frames, "gains")
     curve = processing.contrast_curve(effects.tone)
     response = Response("linear" if cfa is not None else encoding, ceiling=1.0, curve=curve)
@@ -137,9 +140,9 @@ def simulate_with_model(
             shake=shake_of(jolts(), extents[index], roll, scale, float(np.hypot(*centre))),
             gain=exposures[index] / exposures[0],
             balance=random_balance(white_balance, effects.balance) if index else None,
-            shot=(1 - read_share) * deviations[index] ** 2 / MID_GREY,
-            read=read_share * deviations[index] ** 2,
-            noise=deviations[index] * float(response.slope(np.array(MID_GREY))),
+            shot=noises[index].shot,
+            read=noises[index].read,
+            noise=noises[index].at_mid_grey * float(response.slope(np.array(MID_GREY))),
         )
         for index in range(frames)
     ]
@@ -154,7 +157,7 @@ def simulate_with_model(
         lens=np.asarray(lens, float) / np.sum(lens),
     )
 
-    recorded, truth, model = _shoot(planes, model, effects, moving, sensor, staging)
+    recorded, truth, model = _shoot(float(effects.brightness) * planes, model, effects, moving, noises, sensor, staging)
     recorded = [channels_last(values, picture.ndim if cfa is None else 2) for values in recorded]
     burst = as_burst(recorded, cfa=model.cfa, encoding=None if curve else response.encoding)
     return burst, channels_last(truth, picture.ndim), model
@@ -165,6 +168,7 @@ def _shoot(
     model: ForwardModel,
     effects: Effects,
     moving: float,
+    noises: list[Noise],
     sensor: np.random.Generator,
     staging: np.random.Generator,
 ) -> tuple[list[np.ndarray], np.ndarray, ForwardModel]:
@@ -184,9 +188,9 @@ def _shoot(
     unchanging = arrangements[0].post is None and arrangements[0].travel is None and not focus.any()
     shared = exposures[0].optics(scene, margin) if unchanging else None
     recorded = []
-    for exposure, arrangement in zip(exposures, arrangements, strict=True):
+    for exposure, arrangement, noise in zip(exposures, arrangements, noises, strict=True):
         light = exposure.gather(exposure.optics(arrangement(scene), margin) if shared is None else shared, margin)
-        recorded.append(processing.record(light, model, exposure.frame, effects, sensor))
+        recorded.append(processing.record(light, model, noise, effects, sensor))
 
     light = exposures[0].banded(replace(arrangements[0], smear=0)(scene)[:, margin:-margin, margin:-margin])
     light = light.clip(None, 1) if effects.lights or effects.flicker else light
