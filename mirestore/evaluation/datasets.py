@@ -15,7 +15,7 @@ from ..burst import Burst, as_burst
 from ..errors import InputError
 from ..io import read
 from ..io.formats import blaming
-from ..io.listing import visible_entries
+from ..io.listing import natural_order, visible_entries
 from . import protocols
 from .burstsr_facts import read_facts
 
@@ -23,6 +23,9 @@ SYNTHETIC_WHITE = 2**14
 PHONE_WHITE, CANON_WHITE = 2**10 - 1, 2**14 - 1
 SONY_BLACK, SONY_WHITE = 512, 2**14 - 1
 BURST_SCALE = 4  # of the mosaic; the papers that count from its packed planes call it 8
+FMD_CAPTURES, FMD_TEST_FIELD = 50, "19"
+
+Files = tuple[str, list[Path], Path]  # a burst's name, its frames and its truth
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,13 +101,81 @@ def realbsr_raw(folder: Path, frames: int = 14) -> Iterator[Case]:
         yield _with_optical_truth(place.name, packed, truth)
 
 
+def fmd(folder: Path, frames: int = 4) -> Iterator[Case]:
+    """The Fluorescence Microscopy Denoising set of Zhang et al., CVPR 2019: noisy captures, and the mean of 50.
+
+    It reads the test field of each specimen, as `Confocal_MICE/raw/19/*.png` with `Confocal_MICE/gt/19/avg50.png`; or
+    `test_mix`, as `raw/Confocal_MICE_1.png` with `gt/Confocal_MICE_1.png`; or `<burst>/frames/` with `truth.png`.
+    The mean holds the frames' own noise, which would reward a method for keeping it, so they are taken out of it.
+    """
+    if frames >= FMD_CAPTURES:
+        raise InputError(f"the truth is the mean of {FMD_CAPTURES} captures, so a burst must have fewer")
+    for name, paths, truth_path in _some(_fmd_fields(folder) or _loose_bursts(folder), folder, frames):
+        burst, given = read(paths), read(truth_path).samples(0)
+        own = np.sum([burst.samples(index) for index in range(frames)], axis=0)
+        others = (FMD_CAPTURES * given - own) / (FMD_CAPTURES - frames)
+        yield Case(name, burst, 1, partial(protocols.with_published, truth=others, given=given))
+
+
+def gopro(folder: Path, frames: int = 5) -> Iterator[Case]:
+    """The GoPro set of Nah et al., CVPR 2017: `test/<clip>/blur/000001.png`, with the truths in `sharp/`.
+
+    Each clip is cut into runs of `frames`, and the middle frame of a run is restored. The folder may also be `test`
+    itself, or hold `<burst>/frames/`, with the reference first, and `truth.png`.
+    """
+    for name, paths, truth_path in _some(_gopro_runs(folder, frames) or _loose_bursts(folder), folder, frames):
+        yield Case(name, read(paths), 1, partial(protocols.with_published, truth=read(truth_path).samples(0)))
+
+
 READERS: dict[str, Callable[..., Iterator[Case]]] = {
     "levin": levin,
     "koehler": koehler,
     "syntheticburst": synthetic_burst,
     "burstsr": burstsr,
     "realbsr-raw": realbsr_raw,
+    "fmd": fmd,
+    "gopro": gopro,
 }
+
+
+def _fmd_fields(folder: Path) -> list[Files]:
+    truths = sorted(folder.glob(f"*/gt/{FMD_TEST_FIELD}/avg50.png"))
+    if truths:
+        return [
+            (truth.parents[2].name, _pictures(truth.parents[2] / "raw" / FMD_TEST_FIELD), truth) for truth in truths
+        ]
+    mix = folder / "test_mix" if (folder / "test_mix").is_dir() else folder
+    fields = defaultdict(list)
+    for path in _pictures(mix / "raw"):
+        fields[path.stem.rpartition("_")[0]].append(path)
+    return [(name, paths, mix / "gt" / paths[0].name) for name, paths in fields.items()]
+
+
+def _gopro_runs(folder: Path, length: int) -> list[Files]:
+    runs = []
+    for clip in _subfolders(folder / "test" if (folder / "test").is_dir() else folder):
+        paths = _pictures(clip / "blur")
+        for start in range(0, len(paths) - length + 1, length):
+            run = paths[start : start + length]
+            middle = run.pop(length // 2)
+            runs.append((f"{clip.name}/{middle.stem}", [middle, *run], clip / "sharp" / middle.name))
+    return runs
+
+
+def _loose_bursts(folder: Path) -> list[Files]:
+    places = (place for place in _subfolders(folder) if (place / "truth.png").is_file())
+    return [(place.name, _pictures(place / "frames"), place / "truth.png") for place in places]
+
+
+def _some(bursts: list[Files], folder: Path, frames: int) -> list[Files]:
+    """The bursts, each cut to its first `frames`."""
+    if not bursts or any(len(paths) < frames for _, paths, _ in bursts):
+        raise InputError(f"{folder} does not hold bursts of {frames} frame(s) with a truth, in any layout of this set")
+    return [(name, paths[:frames], truth) for name, paths, truth in bursts]
+
+
+def _pictures(folder: Path) -> list[Path]:
+    return sorted(folder.glob("[!.]*.png"), key=natural_order)
 
 
 def _with_optical_truth(name: str, packed: list[np.ndarray], truth: np.ndarray) -> Case:

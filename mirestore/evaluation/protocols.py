@@ -24,6 +24,11 @@ def usual(image: np.ndarray, truth: np.ndarray) -> dict[str, float]:
     return {"psnr": psnr(image, truth), "ssim": ssim(image, truth)}
 
 
+def with_published(image: np.ndarray, truth: np.ndarray, given: np.ndarray | None = None) -> dict[str, float]:
+    """The `usual` scores, and the PSNR that papers give: of the clipped image as it lies, against the `given` truth."""
+    return usual(image, truth) | {"PSNR unshifted": psnr(image.clip(0, 1), truth if given is None else given)}
+
+
 def levin(image: np.ndarray, truth: np.ndarray) -> dict[str, float]:
     """The sum of squared differences after a sub-pixel shift, with no gain; and the same as a PSNR."""
     image, truth = _shifted(image, truth, LEVIN_BORDER)

@@ -139,3 +139,46 @@ def test_realbsr_raw_takes_the_black_level_off_its_frames_and_its_truth(tmp_path
 def test_a_folder_of_something_else_is_refused(tmp_path, reader):
     with pytest.raises(InputError, match=tmp_path.name):
         next(reader(tmp_path))
+
+
+def write_picture(path, picture):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(np.rint(255 * picture.clip(0, 1)).astype(np.uint8)).save(path)
+
+
+@pytest.mark.parametrize(
+    ("frame", "truth"),
+    [
+        ("Confocal_MICE/raw/19/shot{}.png", "Confocal_MICE/gt/19/avg50.png"),
+        ("test_mix/raw/Confocal_MICE_{}.png", "test_mix/gt/Confocal_MICE_1.png"),
+        ("raw/Confocal_MICE_{}.png", "gt/Confocal_MICE_1.png"),
+        ("Confocal_MICE/frames/{}.png", "Confocal_MICE/truth.png"),
+    ],
+)
+def test_fmd_takes_the_frames_out_of_their_truth(tmp_path, frame, truth):
+    captures = (0.25 + TRUTH[..., 0] / 2 + np.random.default_rng(0).normal(0, 0.1, (50, 128, 128))).clip(0, 1)
+    for number in range(11):
+        write_picture(tmp_path / frame.format(number + 1), captures[number])
+    write_picture(tmp_path / truth, captures.mean(axis=0))
+    (case,) = datasets.fmd(tmp_path, frames=10)
+    assert (case.name, len(case.burst)) == ("Confocal_MICE", 10)
+    given, others = (case.score(part.mean(axis=0).astype(np.float32)) for part in (captures, captures[10:]))
+    assert min(given["PSNR unshifted"], others["psnr"]) > 55
+    assert max(given["psnr"], others["PSNR unshifted"]) < 45
+    with pytest.raises(InputError, match="bursts of 12 frame"):
+        next(datasets.fmd(tmp_path, frames=12))
+
+
+def test_gopro_restores_the_middle_frame_of_each_run(tmp_path):
+    for number in range(1, 8):
+        for part in "train/other", "test/clip":
+            write_picture(tmp_path / part / "blur" / f"{number:06}.png", np.full_like(TRUTH, number / 255))
+            write_picture(tmp_path / part / "sharp" / f"{number:06}.png", np.roll(TRUTH, number, axis=0))
+    for folder in tmp_path, tmp_path / "test":
+        first, second = datasets.gopro(folder, frames=3)
+        assert (first.name, [frame[0, 0, 0] for frame in second.burst]) == ("clip/000002", [5, 4, 6])
+    assert second.score(np.roll(TRUTH, 5, axis=0))["PSNR unshifted"] > 55
+    moved = second.score(TRUTH)
+    assert moved["psnr"] > 55 > 35 > moved["PSNR unshifted"]
+    with pytest.raises(InputError, match="does not hold bursts"):
+        next(datasets.gopro(tmp_path, frames=8))
