@@ -2,8 +2,8 @@
 
     python benchmarks/fairness.py
 
-Each burst is scored twice: with the fitted model, as `compare` does it, and with the simulator's true one. What
-disagreement remains under the true model belongs to the loss itself, and the rest to the fit.
+Each burst is scored twice: with the fitted model and the scoring lens, as `compare` does it, and with the simulator's
+true model. What disagreement remains under that belongs to the loss itself, and the rest to the fit.
 """
 
 import sys
@@ -72,6 +72,7 @@ def score_twice(burst, truth, true_model, methods, workers):
             "fitted": fitted[name].loss,
             "squared": squared(fitted[name].alignment(image)),
             "true": true[name].loss,
+            "undecided": fitted[name].undecided,
         }
         for name, image in images.items()
     }
@@ -84,6 +85,10 @@ def tau(scores, model):
 def regret(scores):
     """The decibels given up by choosing the method of least loss."""
     return max(row["psnr"] for row in scores.values()) - min(scores.values(), key=lambda row: row["fitted"])["psnr"]
+
+
+def undecided_share(scores):
+    return sum(len(row["undecided"]) for row in scores.values()) / (len(scores) * (len(scores) - 1))
 
 
 def reversals(scores):
@@ -104,15 +109,26 @@ def tables(results):
         return " ± ".join(f"{found[part]:.2f}" for part in ("mean", "error") if found[part] is not None)
 
     agreement = [
-        [name, *(mean_tau(bursts, model) for model in LOSSES), f"{np.mean([regret(scores) for scores in bursts]):.2f}"]
+        [
+            name,
+            *(mean_tau(bursts, model) for model in LOSSES),
+            f"{np.mean([regret(scores) for scores in bursts]):.2f}",
+            f"{100 * np.mean([undecided_share(scores) for scores in bursts]):.0f}",
+        ]
         for name, bursts in groups.items()
     ]
-    counts = Counter(pair for scores in everything for pair in reversals(scores))
+    wrong = [(pair, pair[1] in scores[pair[0]]["undecided"]) for scores in everything for pair in reversals(scores)]
+    counts, marked = Counter(pair for pair, _ in wrong), Counter(pair for pair, undecided in wrong if undecided)
     return (
-        Table(["condition", *LOSSES.values(), "dB lost by trusting the loss"], agreement),
+        Table(["condition", *LOSSES.values(), "dB lost by trusting the loss", "% of pairs undecided"], agreement),
         Table(
-            ["the loss prefers", f"to one over {CLEAR_GAP} dB better", f"bursts of {len(everything)}"],
-            [[*pair, str(count)] for pair, count in counts.most_common()],
+            [
+                "the loss prefers",
+                f"to one over {CLEAR_GAP} dB better",
+                f"bursts of {len(everything)}",
+                "marked undecided",
+            ],
+            [[*pair, str(count), str(marked[pair])] for pair, count in counts.most_common()],
         ),
     )
 

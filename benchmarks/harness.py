@@ -17,8 +17,9 @@ from mirestore.cli.compare import add_methods
 from mirestore.evaluation import protocols, ranking, summary
 from mirestore.evaluation.compare import run_method
 from mirestore.evaluation.datasets import Case
+from mirestore.evaluation.ranges import check_against_frame
 from mirestore.evaluation.simulation import simulate_with_model
-from mirestore.evaluation.tables import Table, as_csv, as_latex, as_markdown
+from mirestore.evaluation.tables import SIGNATURE, Table, as_csv, as_latex
 
 PHOTOS = ("astronaut", "coffee", "chelsea")  # in scikit-image's wheel
 SIDE = 256  # of a truth, in pixels
@@ -82,9 +83,16 @@ def evaluate(case, methods):
     rows = {}
     for name, method in methods.items():
         run = run_method(method, case.burst, case.scale)
-        scores = {} if run.image is None else case.score(run.image)
-        rows[name] = {"seconds": run.seconds, "verified": run.verified, "error": run.error, "metrics": scores}
-        outcome = run.error or ", ".join(f"{key} {value:.4g}" for key, value in scores.items())
+        scores, error = {}, run.error
+        if run.image is not None:
+            try:
+                check_against_frame(run.image, case.burst)
+            except InputError as refusal:
+                error = f"cannot score its result: {refusal}"
+            else:
+                scores = case.score(run.image)
+        rows[name] = {"seconds": run.seconds, "verified": run.verified, "error": error, "metrics": scores}
+        outcome = error or ", ".join(f"{key} {value:.4g}" for key, value in scores.items())
         print(f"{case.name}, {name}: {outcome}", file=sys.stderr)
     return {"methods": rows}
 
@@ -97,10 +105,10 @@ def write_groups(stem, groups):
         differences = ranking.differences(records)
         document[group] = {"cases": records, "means": means[group], "differences": differences}
         own = [summary.means_table(records), *([summary.differences_table(records)] if differences else [])]
-        parts.append(f"### {group}\n\n{as_markdown(*own)}")
+        parts += [f"### {group}", *map(str, own)]
         tables += [replace(table, title=f"{group}: {table.title}") for table in (summary.burst_table(records), *own)]
     psnrs = overview(means)
-    write_results(stem, document, "\n".join([*parts, f"### Mean PSNR\n\n{psnrs}"]), _plot_means(means))
+    write_results(stem, document, "\n\n".join([*parts, f"### Mean PSNR\n\n{psnrs}"]), _plot_means(means))
     write_tables(stem, tables, [*tables, psnrs])
 
 
@@ -123,7 +131,8 @@ def write_tables(stem, tables, typeset=None):
 
 
 def write_results(stem, document, text, figure=None):
-    """Write `stem`.json, .md and .png, and print the text."""
+    """Write `stem`.json, .md and .png, and print the text with the package's version."""
+    text = f"{text}\n\n{SIGNATURE}"
     stem.parent.mkdir(parents=True, exist_ok=True)
     stem.with_suffix(".json").write_text(json.dumps(document, indent=2) + "\n", "utf-8")
     stem.with_suffix(".md").write_text(text + "\n", "utf-8")

@@ -163,7 +163,7 @@ def main() -> None:
     listed = {lens: {name: kernel.tolist() for name, kernel in each.items()} for lens, each in kernels.items()}
     record = {"steps": options.steps, "seed": options.seed, "psnr": figures, "kernels": listed}
     stem, shown = options.output / "self_supervised", [laid_out(title, table) for title, table in figures.items()]
-    write_results(stem, record, tables.as_markdown(*shown).rstrip(), draw_kernels(kernels))
+    write_results(stem, record, "\n\n".join(map(str, shown)), draw_kernels(kernels))
     write_tables(stem, [replace(table, headings=["method", *table.headings[1:]]) for table in shown])
 
 

@@ -12,6 +12,7 @@ from . import options
 from .console import quiet_decoders, say
 
 NORMS = ("backprojected", "l1", "l2")
+BORDER_HELP = "left out against the truth (default: 12, or 0 with --no-register)"
 METHOD_HELP = (
     "one more method: zhang2014, module:name, script.py:name, weights (.pth, .safetensors), an .onnx file, "
     "or a finished picture"
@@ -24,11 +25,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_methods(parser)
     add("--truth", type=Path, metavar="FILE", help="adds PSNR and SSIM; for many bursts, a path with {burst}")
     add("--metric", action="append", default=[], metavar="MODULE:NAME", help="one more function of (image, truth)")
-    add("--border", type=options.whole_number, metavar="PIXELS", help="left out against the truth (default: 12)")
+    add("--no-register", action="store_true", help="fit no shift or gain: plain PSNR and SSIM")
+    add("--border", type=options.whole_number, metavar="PIXELS", help=BORDER_HELP)
     add("--held-out", type=int, nargs="+", metavar="N", help="the frames to score on (default: a random third)")
     add("--all-frames", action="store_true", help="hold none out, and score against the truth alone")
     add("--seed", type=options.whole_number, default=0, help="of the choice of held-out frames (default: 0)")
     add("--norm", choices=NORMS, default=NORMS[0], help=f"the loss on the held-out frames (default: {NORMS[0]})")
+    add("--means-only", action="store_true", help="for many bursts, leave out the rows of each burst")
     output = parser.add_mutually_exclusive_group().add_argument
     output("--json", action="store_true", help="print JSON in place of tables")
     output("--csv", action="store_true", help="print the tables as CSV")
@@ -75,7 +78,9 @@ def run(arguments: argparse.Namespace) -> int:
 
     if many:
         document = {"bursts": records, "means": summary.means(records), "differences": summary.differences(records)}
-        tables = [summary.burst_table(records), summary.means_table(records)]
+        tables = [summary.means_table(records, alone=arguments.means_only)]
+        if not arguments.means_only:
+            tables.insert(0, summary.burst_table(records))
         tables += [summary.differences_table(records)] if document["differences"] else []
     else:
         (document,) = records.values()
@@ -108,9 +113,8 @@ def _compare(arguments: argparse.Namespace, many: bool) -> tuple[dict[str, Any],
     methods = chosen_methods(arguments, **{key: restoring[key] for key in restoring.keys() - {"reference", "scale"}})
     keywords = {key: value for key, value in restoring.items() if key != "smoothing"}
     keywords |= {key: getattr(arguments, key) for key in ("truth", "held_out", "all_frames", "seed", "norm")}
+    keywords |= {"register": not arguments.no_register, "border": arguments.border}
     keywords["metrics"] = {metric.rpartition(":")[2]: import_object(metric) for metric in arguments.metric}
-    if arguments.border is not None:
-        keywords["border"] = arguments.border
 
     if many:
         outcomes = compare_each(arguments.inputs[0], methods, **options.reading(arguments), **keywords)

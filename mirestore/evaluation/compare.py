@@ -1,29 +1,29 @@
 """Several methods on one burst, scored by frames that none of them saw, or against a truth."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 import numpy as np
 
+from .. import __version__
 from .._input import options as checked
 from ..burst import Burst
 from ..errors import InputError
 from ..io import load
-from ..loss import SelfSupervisedLoss
 from ..model.forward import ForwardModel
 from ..pipeline import fit
-from .alignment import Alignment, fit_alignment
-from .backprojection import BackprojectedError
+from .alignment import Alignment
+from .judge import Judge, Norm
 from .methods import MadeElsewhere, Method, as_result, resolve_all
-from .metrics import BORDER, Metric, align_to_truth, check_border, psnr, ssim
+from .metrics import BORDER, Metric, align_to_truth, check_border, psnr, ssim, without_border
+from .ranges import check_against_frame, check_against_truth
+from .ranking import undecided
+from .scoring_lens import scoring_lenses
 from .summary import comparison_table
-from .tables import as_csv, as_latex
-
-Norm = Literal["backprojected", "l1", "l2"]
-SHIFT_REACH = 2  # input pixels: any convention for the grid is within one, and a shaken frame's peak about as near
+from .tables import as_csv, as_latex, as_markdown
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +36,12 @@ class Score:
         The error on the held-out frames in the comparison's `norm`, after `alignment`.
     alignment : Alignment or None
         The shift and gain that were fitted for the loss.
+    other_losses : tuple of float
+        The loss through the other plausible lenses. It is empty if the lens is known.
+    undecided : tuple of str
+        The methods whose order against this one changes with the lens.
+    unseen, unseen_excess : float or None
+        The root mean square of the detail that no frame can see, and of the part of it that no scene would have.
     psnr, ssim : float or None
         Against the truth, after `truth_alignment` and without the border.
     metrics : dict
@@ -58,6 +64,10 @@ class Score:
     verified: bool = True
     error: str | None = None
     image: np.ndarray | None = field(default=None, repr=False)
+    other_losses: tuple[float, ...] = ()
+    undecided: tuple[str, ...] = ()
+    unseen: float | None = None
+    unseen_excess: float | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,6 +83,10 @@ class Comparison(Mapping[str, Score]):
     scale, seed, border : int
     norm : {"backprojected", "l1", "l2"}
     truth : ndarray or None
+    register : bool
+    lens_widths : (float, float, float) or None
+        The narrowest, the likeliest and the widest scoring lens, each as the standard deviation in input pixels of a
+        Gaussian on top of a square pixel. None if the lens was not estimated.
     """
 
     scores: dict[str, Score]
@@ -85,6 +99,8 @@ class Comparison(Mapping[str, Score]):
     border: int
     norm: Norm
     truth: np.ndarray | None
+    register: bool = True
+    lens_widths: tuple[float, float, float] | None = None
 
     def __getitem__(self, name: str) -> Score:
         return self.scores[name]
@@ -96,7 +112,7 @@ class Comparison(Mapping[str, Score]):
         return len(self.scores)
 
     def __repr__(self) -> str:
-        return str(comparison_table(self.as_dict()))
+        return as_markdown(comparison_table(self.as_dict())).rstrip()
 
     def as_csv(self) -> str:
         """The table with its numbers unrounded."""
@@ -110,9 +126,12 @@ class Comparison(Mapping[str, Score]):
         """Everything but the images and the model, in types that `json` takes."""
         methods = {name: asdict(replace(score, image=None)) for name, score in self.items()}
         return {
+            "version": __version__,
             "scale": self.scale,
             "seed": self.seed,
             "norm": self.norm,
+            "register": self.register,
+            "lens_widths": self.lens_widths,
             "input_frames": list(self.input_frames),
             "held_out": list(self.held_out),
             "border": None if self.truth is None else self.border,
@@ -131,7 +150,8 @@ def compare(
     all_frames: bool = False,
     seed: int = 0,
     norm: Norm = "backprojected",
-    border: int = BORDER,
+    register: bool = True,
+    border: int | None = None,
     model: ForwardModel | None = None,
     **options: Any,
 ) -> Comparison:
@@ -157,17 +177,21 @@ def compare(
     norm : {"backprojected", "l1", "l2"}
         Whether the loss is the mean square of the correction that the held-out frames ask of the image, which follows
         PSNR best, or the mean absolute or mean squared error with which the image predicts them.
-    border : int
-        Output pixels that the scores against the truth leave out.
+    register : bool
+        Whether each result gets a shift and a gain before it is scored. If not, PSNR and SSIM are scikit-image's, of
+        the result as it is.
+    border : int, optional
+        Output pixels that the scores against the truth leave out. By default 12, or none without `register`.
     model : ForwardModel, optional
-        A known scoring model. By default it is fitted once, to all the frames.
+        A known scoring model. By default it is fitted once, to all the frames, and gets a lens of its own.
     **options
-        Those of `fit`. They shape the frames and the scoring model, and are not passed to any method.
+        Those of `fit`. They shape the frames and the scoring model, and are not passed to any method. A given
+        `lens` is taken as known.
 
     Returns
     -------
     Comparison
-        A method that raises, or returns something that cannot be scored, has an `error` there.
+        A method that raises, or whose result cannot be scored or is on another range, has an `error` there.
 
     Raises
     ------
@@ -190,33 +214,48 @@ def compare(
     scale = model.scale if model else checked.scale(scale)
     if metrics and truth is None:
         raise InputError(f"the metrics {', '.join(metrics)} need a truth")
+    margin = (BORDER if register else 0) if border is None else border
     if truth is not None:
         try:
             truth = as_result(truth, burst, scale, levels_given=levels_given)
         except InputError as error:
             raise InputError(f"cannot use the truth: {error}") from error
-        check_border(truth.shape, border)
+        check_border(truth.shape, margin)
 
+    lenses = None
     # With no frame held out, a model could only tell which frame is the reference.
-    if not all_frames or options.get("reference") is not None:
-        model = model or fit(burst, scale=scale, **options)
+    if model is None and (not all_frames or options.get("reference") is not None):
+        model = fit(burst, scale=scale, **options)
+        if not all_frames and options.get("lens") is None and "lens" not in (options.get("fixed") or ()):
+            lenses = scoring_lenses(burst, model, workers=options.get("workers"))
+            model = replace(model, lens=lenses.likeliest)
+    held: tuple[int, ...]
     if model is None or all_frames:
         first = (model.reference if model else None) or 0
-        loss, inputs = None, (first, *(index for index in range(len(burst)) if index != first))
+        judge, held, inputs = None, (), (first, *(index for index in range(len(burst)) if index != first))
     else:
-        loss = SelfSupervisedLoss(model, burst, held_out, norm="l2" if norm == "l2" else "l1", seed=seed)
-        inputs = loss.input_frames
-        measure: Callable[[np.ndarray], float] = BackprojectedError(loss) if norm == "backprojected" else loss
-    scores = {}
-    for name, method in functions.items():
-        score = run_method(method, burst.select(inputs), scale)
+        judge = Judge(model, burst, held_out, norm, seed, lenses.others if lenses else ())
+        held, inputs = judge.loss.held_out, judge.loss.input_frames
+
+    def scored(score: Score) -> Score:
+        if (image := score.image) is None:
+            return score
         try:
-            score = score if loss is None else _with_loss(score, loss, burst, measure)
-            score = score if truth is None else _with_truth(score, truth, border, metrics or {})
-        except Exception as error:  # such as the overflowing values of a network that diverged
-            score = replace(score, error=f"cannot score its result: {type(error).__name__}: {error}")
-        scores[name] = score
-    return Comparison(scores, burst, model, inputs, loss.held_out if loss else (), scale, seed, border, norm, truth)
+            if truth is None:
+                check_against_frame(image, burst, inputs[0])
+            else:
+                check_against_truth(image, truth)
+            score = score if judge is None else replace(score, **judge(image, register)._asdict())
+            return score if truth is None else _with_truth(score, image, truth, margin, register, metrics or {})
+        except Exception as error:  # such as a user's metric that fails
+            cause = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+            return replace(score, error=f"cannot score its result: {cause}")
+
+    scores = {name: scored(run_method(method, burst.select(inputs), scale)) for name, method in functions.items()}
+    widths = lenses.widths if lenses else None
+    return Comparison(
+        _with_undecided(scores), burst, model, inputs, held, scale, seed, margin, norm, truth, register, widths
+    )
 
 
 def run_method(method: Method, burst: Burst, scale: int) -> Score:
@@ -235,28 +274,17 @@ def run_method(method: Method, burst: Burst, scale: int) -> Score:
         return Score(verified=verified, error=f"cannot use its result: {error}")
 
 
-def _with_loss(score: Score, loss: SelfSupervisedLoss, burst: Burst, measure: Callable[[np.ndarray], float]) -> Score:
-    if score.image is None:
-        return score
-    model = loss.model
-    frames = [
-        (index, scored, burst.samples(index)[scored]) for index, scored in zip(loss.held_out, loss.scored, strict=True)
-    ]
-
-    def misfit(moved: np.ndarray) -> np.ndarray:
-        errors = [
-            np.minimum(model.predict(moved, index)[scored], model.response.ceiling) - values
-            for index, scored, values in frames
-        ]
-        return np.concatenate(errors) / (model.response.white - model.response.black)
-
-    alignment = fit_alignment(score.image, misfit, SHIFT_REACH * model.scale)
-    return replace(score, loss=measure(alignment(score.image)), alignment=alignment)
-
-
-def _with_truth(score: Score, truth: np.ndarray, border: int, metrics: Mapping[str, Metric]) -> Score:
-    if score.image is None:
-        return score
-    image, truth, alignment = align_to_truth(score.image, truth, border)
+def _with_truth(
+    score: Score, image: np.ndarray, truth: np.ndarray, border: int, register: bool, metrics: Mapping[str, Metric]
+) -> Score:
+    if register:
+        image, truth, alignment = align_to_truth(image, truth, border)
+    else:
+        image, truth, alignment = without_border(image, border), without_border(truth, border), Alignment()
     others = {name: float(metric(image.copy(), truth.copy())) for name, metric in metrics.items()}
     return replace(score, psnr=psnr(image, truth), ssim=ssim(image, truth), truth_alignment=alignment, metrics=others)
+
+
+def _with_undecided(scores: dict[str, Score]) -> dict[str, Score]:
+    losses = {name: [score.loss, *score.other_losses] for name, score in scores.items() if score.loss is not None}
+    return scores | {name: replace(scores[name], undecided=tuple(rivals)) for name, rivals in undecided(losses).items()}

@@ -51,7 +51,7 @@ class Noise:
         """Normal deviates with each channel's grain and strength."""
         channels, grey = shape[0], self.effects.grey_noise
         white = np.sqrt(1 - grey) * random.standard_normal(shape) + np.sqrt(grey) * random.standard_normal(shape[1:])
-        impulse = np.eye(1, np.prod(shape[1:])).reshape(shape[1:])
+        impulse = np.eye(1, shape[1] * shape[2]).reshape(shape[1:])
         planes = []
         for plane, width in zip(white, np.broadcast_to(self.effects.grain, channels), strict=True):
             smoothed, kernel = ndimage.gaussian_filter([plane, impulse], float(width), mode="wrap", axes=(1, 2))

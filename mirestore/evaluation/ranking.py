@@ -10,21 +10,25 @@ Means = dict[str, dict[str, dict[str, Any]]]  # by method and by score, what `me
 
 
 class Column(NamedTuple):
-    """How a score is shown. `sign` is 1 if more is better, -1 if less is, and 0 if it has no winner."""
+    """How a score is shown. `sign` is 1 if more is better, -1 if less is, and 0 if it has no winner.
+
+    Without a number of `decimals`, a score keeps four significant digits.
+    """
 
     heading: str
-    style: str = ".4g"
+    decimals: int | None = None
     sign: int = 0
 
 
 # Methods are ranked by the first of these that they have.
 COLUMNS = {
-    "loss": Column("loss", ".8f", -1),  # squared errors of dark linear frames are tiny
-    "SSD": Column("SSD", ".1f", -1),
-    "psnr": Column("PSNR", ".2f", 1),
-    "PSNR unshifted": Column("PSNR unshifted", ".2f", 1),
-    "ssim": Column("SSIM", ".4f", 1),
-    "seconds": Column("seconds", ".2f"),
+    "loss": Column("loss", sign=-1),
+    "SSD": Column("SSD", 1, -1),
+    "psnr": Column("PSNR", 2, 1),
+    "PSNR unshifted": Column("PSNR unshifted", 2, 1),
+    "ssim": Column("SSIM", 4, 1),
+    "unseen": Column("unseen", 4),
+    "seconds": Column("seconds", 2),
 }
 
 
@@ -58,6 +62,28 @@ def winners(found: Means, key: str) -> list[str]:
     """The methods with the best mean of one score, among those that have it on the most bursts."""
     merits = {name: _merit(scores, key) for name, scores in found.items() if key in scores}
     return [name for name, merit in merits.items() if column_of(key).sign and merit == max(merits.values())]
+
+
+def undecided(losses: Mapping[str, Sequence[float]]) -> dict[str, list[str]]:
+    """For each method, those that it beats through one lens and loses to through another."""
+
+    def changes_sign(gaps: np.ndarray) -> bool:
+        return bool(gaps.min() < 0 < gaps.max())
+
+    return {
+        name: [other for other, theirs in losses.items() if changes_sign(np.subtract(ours, theirs))]
+        for name, ours in losses.items()
+    }
+
+
+def undecided_means(records: Mapping[str, Record]) -> dict[str, list[str]]:
+    """`undecided` for the mean losses, with every burst's lens at its narrowest or its widest at once."""
+    losses: dict[str, list[np.ndarray]] = {}
+    for record in records.values():
+        for name, row in record.get("methods", {}).items():
+            if row.get("loss") is not None:
+                losses.setdefault(name, []).append(np.array([row["loss"], *row.get("other_losses", ())]))
+    return undecided({name: np.mean(np.broadcast_arrays(*rows), axis=0).tolist() for name, rows in losses.items()})
 
 
 def differences(records: Mapping[str, Record]) -> Means:

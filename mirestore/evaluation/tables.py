@@ -6,6 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from .. import __version__
+
+SIGNATURE = f"Scored by mirestore {__version__}."
 MISSING = "–"
 WINS = "best in"  # the heading of the column that names a row's winning scores; LaTeX sets those in bold instead
 FORMULA_STARTS = ("=", "+", "-", "@")  # a spreadsheet would run a cell that starts with one of these
@@ -66,14 +69,16 @@ class Table:
 
 
 def as_markdown(*tables: Table) -> str:
-    """The tables, with a blank line between them."""
-    return "\n\n".join(map(str, tables)) + "\n"
+    """The tables, with a blank line between them, and the package's version."""
+    return "\n\n".join([*map(str, tables), SIGNATURE]) + "\n"
 
 
 def as_csv(*tables: Table) -> str:
     """One rectangle of unrounded numbers. With several tables, its first column has the title of each row's."""
     records = [
-        ({"table": _as_text(table.title)} if len(tables) > 1 else {}) | _csv_fields(table.headings, row)
+        ({"table": _as_text(table.title)} if len(tables) > 1 else {})
+        | _csv_fields(table.headings, row)
+        | {"mirestore version": __version__}
         for table in tables
         for row in table.rows
     ]
@@ -108,7 +113,7 @@ def _tabular(table: Table) -> str:
     columns = [column for column in zip(table.headings, *table.rows, strict=True) if column[0] != WINS]
     alignment = "".join("r" if isinstance(column[-1], Figures) else "l" for column in columns)
     head, *body = (" & ".join(map(_latex_cell, row)) + r" \\" for row in zip(*columns, strict=True))
-    comments = [f"% {_one_line(note)}" for note in (table.title, *table.notes) if note]
+    comments = [f"% {_one_line(note)}" for note in (table.title, *table.notes, SIGNATURE) if note]
     lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", head, r"\midrule", *body, r"\bottomrule"]
     return "\n".join([*comments, *lines, r"\end{tabular}", ""])
 

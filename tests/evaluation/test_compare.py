@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 from scipy import ndimage
 from skimage import data
+from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 import mirestore
 from mirestore.burst import as_burst
@@ -135,7 +136,7 @@ def test_a_truth_has_the_mosaics_levels_unless_those_are_a_raw_files_own(raw, le
     burst = replace(as_burst([counts[..., 1]], cfa="RGGB", levels=(512, 16383)), metadata=({"raw": raw},))
     scores = mirestore.compare(burst, {"exact": TRUTH}, truth=counts, levels=levels, all_frames=True)
     np.testing.assert_allclose(scores.truth, TRUTH if applied else counts / 65535, atol=1e-4)
-    assert ("at its limit" in str(scores)) != applied
+    assert ("on another range" in str(scores)) != applied
 
 
 @pytest.mark.parametrize(
@@ -183,3 +184,43 @@ def test_means_have_standard_errors_and_pass_over_failures():
     assert means["b"]["psnr"] == {"mean": 20, "error": None, "count": 1}
     assert "33.00 ± 1.29" in str(summary.means_table(records))
     assert "do not compare" in str(summary.means_table(records))
+
+
+@pytest.mark.parametrize("border", [None, 5])
+def test_without_registering_the_scores_are_scikit_images(border):
+    image = (1.1 * np.roll(TRUTH, 1, axis=0)).astype(np.float32)
+    scores = compare({"moved": image}, truth=TRUTH, register=False, border=border, norm="l1")
+    inner = np.s_[border : border and -border, border : border and -border]
+    pair, window = (TRUTH[inner], image[inner]), {"gaussian_weights": True, "use_sample_covariance": False}
+    assert scores["moved"].psnr == pytest.approx(peak_signal_noise_ratio(*pair, data_range=1))
+    assert scores["moved"].ssim == pytest.approx(structural_similarity(*pair, data_range=1, channel_axis=2, **window))
+    assert scores["moved"].loss == pytest.approx(mirestore.SelfSupervisedLoss(MODEL, BURST, scores.held_out)(image))
+    assert "gain" not in str(scores).splitlines()[0]
+
+
+@pytest.mark.parametrize("options", [{"truth": TRUTH}, {"truth": TRUTH, "register": False}, {}])
+def test_a_result_on_another_range_gets_an_error_and_a_poor_one_a_score(options):
+    noise = np.random.default_rng(0).normal(0, 0.5, TRUTH.shape)
+    ranges = {"counts": 255 * TRUTH, "signed": 2 * TRUTH - 1, "tiny": TRUTH / 255}
+    poor = {"noisy": TRUTH + noise, "flat": np.full_like(TRUTH, 0.5), "negative": 1 - TRUTH}
+    scores = compare(ranges | poor, norm="l1", **options)
+    for name in ranges:
+        assert f"on another range than the {'truth' if options else 'frames'}" in scores[name].error
+        assert (scores[name].loss, scores[name].psnr) == (None, None)
+    assert all(scores[name].loss > 0 for name in poor)
+
+
+def test_a_checkerboard_that_no_frame_can_see_is_reported_and_counts():
+    spoiled = TRUTH + 0.05 * (-1.0) ** np.indices(TRUTH.shape)[:2].sum(axis=0)
+    scores = compare({"truth": TRUTH, "spoiled": spoiled})
+    clean, found = scores["truth"], scores["spoiled"]
+    assert np.sqrt(found.unseen**2 - clean.unseen**2) == pytest.approx(0.05, rel=0.05)
+    assert clean.unseen_excess == 0
+    assert found.loss - clean.loss == pytest.approx(0.05**2, rel=0.3)
+    assert "such as a checkerboard: spoiled." in str(scores)
+
+
+def test_lamps_far_above_a_clipped_truth_are_not_another_range():
+    light = TRUTH / 20
+    light[40:50, 40:50] = 50
+    assert compare({"unclipped": light}, truth=light.clip(0, 1), all_frames=True)["unclipped"].error is None

@@ -114,3 +114,15 @@ def test_the_demo_gains_on_its_first_frame_and_draws_it(tmp_path, capsys, monkey
     assert float(scores["mirestore"]) > float(scores["first frame"]) + 3
     with Image.open(tmp_path / "demo.png") as figure:
         assert figure.width > 3 * 144
+
+
+def test_means_alone_and_unregistered_keep_their_notes(tmp_path, capsys):
+    for seed, name in enumerate(["first", "second"]):
+        write_scene(tmp_path / "set" / name, seed)
+    (tmp_path / "set" / "empty" / "frames").mkdir(parents=True)
+    options = "--truth set/{burst}/truth.png --all-frames --only --method bicubic --no-register --means-only"
+    assert main(["compare", "set/{burst}/frames", *options.split()]) == 1
+    printed = capsys.readouterr().out
+    assert re.findall(r"^\| (\w+) ", printed, re.MULTILINE) == ["method", "bicubic"]
+    assert "have no shift or gain, and omit a border of 0 pixels" in printed
+    assert "empty: cannot read" in printed

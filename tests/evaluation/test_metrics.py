@@ -46,3 +46,22 @@ def test_flat_images_stay_in_place():
 def test_bad_shapes_and_borders_are_refused(image, border):
     with pytest.raises(InputError):
         align_to_truth(image, TRUTH, border)
+
+
+@pytest.mark.parametrize("shift", [(0.5, 0.5), (-1.5, 0.3), (0.1, 4.75)])
+def test_a_shift_weakens_neither_noise_nor_a_checkerboard(shift):
+    noise = np.random.default_rng(0).normal(size=(256, 256))
+    checkerboard = (-1.0) ** np.indices(noise.shape).sum(axis=0)
+    for pattern in noise, checkerboard:
+        assert Alignment(shift)(pattern)[20:-20, 20:-20].std() == pytest.approx(1, abs=0.015)
+
+
+@pytest.mark.parametrize("fault", ["checkerboard", "stripes", "noise"])
+@pytest.mark.parametrize("shift", [0, 0.5])
+def test_an_alignment_forgives_no_fault(fault, shift):
+    rows, columns, _ = np.indices(TRUTH.shape)
+    noise = np.random.default_rng(0).normal(size=TRUTH.shape)
+    pattern = {"checkerboard": (-1.0) ** (rows + columns), "stripes": (-1.0) ** rows, "noise": noise}[fault]
+    truth = 0.25 + TRUTH / 4  # so that nothing is clipped
+    image = ndimage.shift(truth, (shift, shift, 0), mode="mirror") + 0.1 * pattern
+    assert aligned_psnr(image, truth) == pytest.approx(20, abs=0.1)

@@ -6,8 +6,9 @@ import io
 import numpy as np
 import pytest
 
+from mirestore import __version__
 from mirestore.evaluation import summary
-from mirestore.evaluation.tables import Table, as_csv, as_latex
+from mirestore.evaluation.tables import Table, as_csv, as_latex, as_markdown
 
 
 def records_of(**psnrs):
@@ -45,8 +46,8 @@ def test_less_loss_ranks_first_and_a_users_metric_has_no_winner():
     }
     lines = as_latex(summary.means_table({"one": {"methods": methods}})).splitlines()
     assert lines[lines.index("\\midrule") + 1 : lines.index("\\bottomrule")] == [
-        "faithful & \\textbf{0.10000000} & 30.00 & 2 & 1 \\\\",
-        "sharp & 0.20000000 & \\textbf{31.00} & 1 & 1 \\\\",
+        "faithful & \\textbf{0.1000} & 30.00 & 2.000 & 1 \\\\",
+        "sharp & 0.2000 & \\textbf{31.00} & 1.000 & 1 \\\\",
     ]
     assert "\\begin{tabular}{lrrrr}" in lines
 
@@ -64,3 +65,35 @@ def test_users_text_stays_text():
     lines = as_latex(table).splitlines()
     assert lines[0] == "% a note \\input{d}"
     assert "{[}50\\%] a\\_b \\& \\textbackslash{}input\\{c\\} \\\\" in lines
+
+
+def test_every_format_states_the_version():
+    table = summary.means_table(RECORDS)
+    assert f"mirestore {__version__}" in as_markdown(table)
+    assert f"% Scored by mirestore {__version__}" in as_latex(table)
+    assert {row["mirestore version"] for row in parsed(as_csv(table))} == {__version__}
+
+
+@pytest.mark.parametrize(
+    ("mean", "error", "text"),
+    [
+        (1.23456e-5, 2.1e-7, "0.00001235 ± 0.00000021"),
+        (0.0456789, None, "0.04568"),
+        (0.008768, 0.001199, "0.00877 ± 0.00120"),
+        (0, 0, "0 ± 0"),
+    ],
+)
+def test_a_loss_has_four_digits_and_its_error_at_most_three(mean, error, text):
+    assert summary.score_cell("loss", {"mean": mean, "error": error}) == text
+
+
+def test_means_whose_order_changes_with_the_lens_are_undecided_and_win_nothing():
+    losses = {"soft": (2, 1, 4), "sharp": (3, 5, 2), "bad": (7, 6, 8)}
+    record = {"methods": {name: {"loss": loss, "other_losses": others} for name, (loss, *others) in losses.items()}}
+    table = summary.means_table({"one": record, "two": record})
+    assert [(row.get("loss undecided"), row["best in"]) for row in parsed(as_csv(table))] == [
+        ("1", ""),
+        ("1", ""),
+        ("", ""),
+    ]
+    assert "soft against sharp." in str(table)
