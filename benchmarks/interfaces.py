@@ -53,7 +53,7 @@ def _torch_loss(model, burst, held_out, image):
     import mirestore.torch as mt
 
     targets, loss = mt.Targets.of(model, burst, held_out), mt.SelfSupervisedLoss()
-    images = torch.tensor(np.moveaxis(image, 2, 0)[None], requires_grad=True)
+    images = torch.tensor(np.moveaxis(image, 2, 0)[None].copy(), requires_grad=True)
     return {"the loss and its gradient in PyTorch": lambda: loss(images, targets).backward()}
 
 

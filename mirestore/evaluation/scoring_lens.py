@@ -64,7 +64,7 @@ def scoring_lenses(burst: Burst, model: ForwardModel, workers: int | None = None
 
 
 def _shown_variance(burst: Burst, model: ForwardModel, workers: int | None) -> float | None:
-    """The blur that is left in the scene once the shake and the pixel are undone; None if it has no edges to show any."""
+    """The blur that is left in the scene once the shake and the pixel are undone; None if it has no edges."""
     pictures = []
     for window in product(*map(_windows, model.size)):
         scene = restore(
