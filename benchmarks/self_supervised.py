@@ -118,7 +118,7 @@ def moving_scenes(steps: int, seed: int) -> Table:
 
 
 def without_masks(model: ForwardModel) -> ForwardModel:
-    return replace(model, frames=tuple(replace(frame, agreement=None) for frame in model.frames))
+    return replace(model, frames=tuple(replace(frame, weight_prior=None) for frame in model.frames))
 
 
 def laid_out(title: str, table: Table) -> tables.Table:

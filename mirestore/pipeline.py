@@ -11,14 +11,16 @@ from ._input import options
 from ._runtime.progress import progress_bar
 from ._runtime.threads import threads
 from .burst import Burst, Encoding
-from .calibration.stages import Request, fit_model
+from .calibration.photometry.levels import in_units_of
 from .errors import InputError
+from .fitting import Request, fit_model
 from .io import load
 from .model.forward import ForwardModel
+from .model.lens import gaussian_lens
+from .model.parameters import Keep
 from .model.signature import check_signatures
 from .solvers import priors
 from .solvers.nonblind.tiles import Tile, reconstruct, reconstruct_by_rounds
-from .solvers.priors.base import Stabiliser
 
 Motion = Literal["translation", "homography", "flow"]
 
@@ -37,8 +39,9 @@ def fit(
     dark: Any = None,
     flat: Any = None,
     max_blur: float | None = None,
-    lens: np.ndarray | None = None,
+    lens: float | np.ndarray | None = None,
     motion: Motion | None = None,
+    keep: Keep | None = None,
     initial: ForwardModel | None = None,
     fixed: Iterable[str] | None = None,
     workers: int | None = None,
@@ -60,13 +63,17 @@ def fit(
     ForwardModel
     """
     burst = load(images, cfa=cfa, valid=valid, levels=levels, encoding=encoding, dark=dark, flat=flat)
-    request = replace(_request(burst, scale, reference, max_blur, lens, motion), fixed=options.fixed(fixed, initial))
+    known_scale = initial.scale if isinstance(initial, ForwardModel) else scale
+    request = _request(burst, known_scale, reference, max_blur, lens, motion, keep)
+    request = replace(request, fixed=options.fixed(fixed, initial))
     if initial is not None:
         stated = {"encoding": encoding} if "response" in request.fixed else {}
         burst = _matching(burst, initial, "initial", scale=scale, reference=reference, **stated)
         if initial.reference not in initial.used:
             raise InputError("the initial model leaves out its reference frame")
-        request = replace(request, scale=initial.scale, reference=initial.reference, initial=initial)
+        request = replace(
+            request, reference=initial.reference, initial=initial, keep=options.keep(keep or initial.keep)
+        )
     with threads(options.workers(workers)), progress_bar(progress) as bar:
         return fit_model(burst, request, bar, 1.0)
 
@@ -84,8 +91,9 @@ def restore(
     dark: Any = None,
     flat: Any = None,
     max_blur: float | None = None,
-    lens: np.ndarray | None = None,
+    lens: float | np.ndarray | None = None,
     motion: Motion | None = None,
+    keep: Keep | None = None,
     smoothing: float | None = None,
     prior: Literal["dct", "tv"] | priors.Denoiser | None = None,
     iterations: int | None = None,
@@ -118,10 +126,13 @@ def restore(
         Frames like `images`, taken in the dark and of an even light. See `read`.
     max_blur : float, optional
         The longest shake in input pixels; 0 for none.
-    lens : 2-D array, optional
-        A known lens kernel in output pixels, such as another model's.
+    lens : float or 2-D array, optional
+        A blur to undo: a Gaussian's standard deviation in input pixels, or a kernel in output pixels, such as another
+        model's.
     motion : {"translation", "homography", "flow"}, optional
         The kind of motion between frames.
+    keep : {"reference", "common"}, optional
+        What the result shows where the frames differ: what the reference does, by default, or what most of them do.
     smoothing : float, optional
         A factor on the weight of the prior.
     prior : {"dct", "tv"} or callable, optional
@@ -155,19 +166,15 @@ def restore(
     with threads(options.workers(workers)), progress_bar(progress) as bar:
         if model is None:
             share = 1 / (1 + np.sqrt(np.prod(burst.size) * options.scale(scale) ** 2 / BALANCED_PIXELS))
-            model = fit_model(burst, _request(burst, scale, reference, max_blur, lens, motion), bar, share)
+            model = fit_model(burst, _request(burst, scale, reference, max_blur, lens, motion, keep), bar, share)
         else:
             for name, value in (("max_blur", max_blur), ("motion", motion)):
                 if value is not None:
                     raise InputError(f"{name} belongs to the fit, and cannot change a given model")
-            burst = _matching(burst, model, "model", scale=scale, reference=reference, encoding=encoding)
-            model = model if (kernel := options.lens(lens)) is None else replace(model, lens=kernel)
+            burst = _matching(burst, model, "model", scale=scale, reference=reference, encoding=encoding, keep=keep)
+            model = _ready(burst, model, _lens(lens, model.scale))
         model, advance = replace(model, smoothing=model.smoothing * factor), bar.stage("restoring", 1 - share)
-        make_prior: Callable[[], priors.Prior] = (
-            partial(priors.Plugged, prior, Stabiliser(model.brightness))
-            if callable(prior)
-            else priors.BUILT_IN[prior or "dct"]
-        )
+        make_prior = partial(priors.Plugged, prior) if callable(prior) else priors.BUILT_IN[prior or "dct"]
         if callback is None:
             return burst.shaped(reconstruct(burst, model, advance, make_prior, rounds))
         for image in reconstruct_by_rounds(burst, model, make_prior, rounds):
@@ -178,8 +185,8 @@ def restore(
 def uncertainty(images: Any, model: ForwardModel | None = None, **settings: Any) -> np.ndarray:
     """The standard deviation of `restore`'s result, in its shape and units.
 
-    It is larger in fine detail, and where few frames are trusted. It takes the model for true, so it leaves out the
-    error of a wrong shake or lens.
+    It is larger in fine detail, and where few frames are trusted. It allows for the usual error of a fitted shake or
+    lens, and not for a failed fit.
 
     Parameters
     ----------
@@ -195,14 +202,26 @@ def uncertainty(images: Any, model: ForwardModel | None = None, **settings: Any)
     elif settings:
         raise InputError(f"{next(iter(settings))} belongs to the fit, and cannot change a given model")
     burst = _matching(burst, model, "model")
+    model = _ready(burst, model)
     with threads(options.workers(running["workers"])), progress_bar(running["progress"]) as bar:
         return burst.shaped(reconstruct(burst, model, bar.stage("restoring", 1), wanted=Tile.deviation))
 
 
-def _request(burst: Burst, scale: Any, reference: Any, max_blur: Any, lens: Any, motion: Any) -> Request:
+def _request(burst: Burst, scale: Any, reference: Any, max_blur: Any, lens: Any, motion: Any, keep: Any) -> Request:
     options.frame_size(burst)
-    checked = options.scale(scale), options.reference(reference, burst), options.max_blur(max_blur), options.lens(lens)
-    return Request(*checked, options.motion(motion))
+    checked = options.scale(scale), options.reference(reference, burst), options.max_blur(max_blur)
+    return Request(*checked, _lens(lens, checked[0]), options.motion(motion), options.keep(keep))
+
+
+def _lens(given: Any, scale: int) -> np.ndarray | None:
+    lens = options.lens(given)
+    return gaussian_lens(lens, scale) if isinstance(lens, float) else lens
+
+
+def _ready(burst: Burst, model: ForwardModel, lens: np.ndarray | None = None) -> ForwardModel:
+    """A given model, as the non-blind step takes it. One that was built from known parts has seen no frames yet."""
+    is_fitted = model.history or any(frame.signature is not None for frame in model.frames)
+    return replace(model if is_fitted else in_units_of(burst, model), lens=model.lens if lens is None else lens)
 
 
 def _matching(burst: Burst, model: ForwardModel, role: str, **given: Any) -> Burst:

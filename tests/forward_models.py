@@ -38,8 +38,8 @@ def busy_model(
 ):
     """Every frame but the first has motion, flow, a gain and a distrusted corner; with `flicker`, uneven gains too."""
     random = np.random.default_rng(seed)
-    agreement = np.ones((7, 8), np.float32)
-    agreement[:3, :3], agreement[4:, 5:] = 0, 0.5
+    weight_prior = np.ones((7, 8), np.float32)
+    weight_prior[:3, :3], weight_prior[4:, 5:] = 0, 0.5
     frames = []
     for index in range(FRAMES):
         parts = [Shake(random.normal(size=(4, 3)) * [shake, shake, roll], np.full(4, 0.25)) for _ in zones]
@@ -48,7 +48,7 @@ def busy_model(
             motion = np.eye(3) + random.normal(size=(3, 3)) * [[0.01, 0.01, 1], [0.01, 0.01, 1], [1e-4, 1e-4, 0]]
             flow = CoarseMap(random.normal(0, 0.1, (4, 4, 2)).astype(np.float32), 8)
             gain = random.uniform(0.8, 1.2)
-            frame = replace(frame, motion=motion, flow=flow, gain=gain, agreement=CoarseMap(agreement, 4))
+            frame = replace(frame, motion=motion, flow=flow, gain=gain, weight_prior=CoarseMap(weight_prior, 4))
         if index and flicker:
             shading = CoarseMap(random.uniform(0.8, 1.2, (4, 4)).astype(np.float32), 8)
             balance, offset = random.uniform(0.8, 1.2, channels), random.uniform(0.02, 0.05)

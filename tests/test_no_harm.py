@@ -160,7 +160,7 @@ def test_eight_frames_do_no_worse_than_seven():
 @pytest.mark.parametrize("texture", ["grass", "brick"])
 def test_a_single_sharp_texture_is_neither_deblurred_nor_smoothed(texture):
     burst, truth = mirestore.simulate(getattr(data, texture)(), 1, 1, size=(96, 96), blur=0)
-    assert gain(in_bytes(burst), truth) > -1.5
+    assert gain(in_bytes(burst), truth) > -0.3
 
 
 def test_a_soft_scene_is_not_taken_for_a_soft_lens():

@@ -75,7 +75,7 @@ def test_the_papers_experiments_add_their_own_rivals(benchmark):
 
 def test_the_departures_from_the_paper_add_up(benchmark):
     means = benchmark("departures", "shake", *TINY)["shake"]["means"]
-    assert means["DCT prior"]["psnr"]["mean"] > means["as printed"]["psnr"]["mean"] + 1
+    assert means["DCT prior"]["psnr"]["mean"] > means["zhang_carin"]["psnr"]["mean"] + 1
 
 
 def test_the_uncertainty_covers_about_as_much_as_it_says(benchmark):

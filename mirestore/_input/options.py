@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,6 +13,7 @@ SCALES = range(1, 5)
 MOTIONS = ("translation", "homography", "flow")
 PARTS = ("motion", "blur", "noise", "lens", "response")
 SMALLEST_SIDE = 16
+WIDEST_LENS = 10  # input pixels; a wider Gaussian leaves nothing that could be restored
 
 
 def frame_size(burst: Burst) -> None:
@@ -54,14 +55,24 @@ def workers(value: Any) -> int | None:
     return None if value is None else int(value)
 
 
-def lens(value: Any) -> np.ndarray | None:
-    """The kernel scaled to sum 1."""
+def keep(value: Any) -> Literal["reference", "common"]:
+    if value is not None and not (isinstance(value, str) and value in ("reference", "common")):
+        raise InputError(f'keep must be "reference" or "common", not {value!r}')
+    return "common" if value == "common" else "reference"
+
+
+def lens(value: Any) -> np.ndarray | float | None:
+    """A Gaussian's standard deviation, or the kernel scaled to sum 1."""
     if value is None:
         return None
+    if _is(value, Real):
+        if not 0 <= value <= WIDEST_LENS:
+            raise InputError(f"lens must be a standard deviation of 0 to {WIDEST_LENS} input pixels, not {value!r}")
+        return float(value)
     try:
         kernel = np.array(value, float)
     except (TypeError, ValueError) as error:
-        raise InputError(f"lens must be a 2-D array of numbers ({error})") from error
+        raise InputError(f"lens must be a number or a 2-D array of numbers ({error})") from error
     if kernel.ndim != 2 or not all(side % 2 for side in kernel.shape):
         raise InputError(f"lens must be 2-D with odd sides, not of shape {kernel.shape}")
     if not (np.isfinite(kernel).all() and kernel.min() >= 0 and kernel.sum() > 0):

@@ -1,10 +1,7 @@
 """Flow, refined against a quick restoration from all frames, which sees through the aliasing that misleads a pair."""
 
 from dataclasses import replace
-from functools import partial
-from itertools import compress
 
-import cv2
 import numpy as np
 
 from .._runtime.threads import parallel_map
@@ -12,104 +9,110 @@ from ..burst import Burst
 from ..model.forward import ForwardModel
 from ..model.frame import CoarseMap
 from ..motion.fields import FLOW_BLOCK, Misfit, coarse_map, flow_nodes
+from ..operators.warp import rescaling
 from ..solvers.nonblind.admm import Solver
 from ..solvers.nonblind.data_term import DataTerm
-from . import rule
+from ..solvers.nonblind.weights import robust_weights
+from .evidence import belief, held_out_gain
 
-TENSIONS = (30.0, 300.0)  # to choose from, in noise variances for a squared pixel between two nodes
+SMOOTHNESS = (30.0, 300.0)  # to choose from, in noise variances for a squared pixel between two nodes
 JUMP = 0.2  # pixels between two nodes, from which the flow may as well jump
 FIRST_ROUNDS, FLOW_STEPS = 3, 4  # of the restoration before any flow is fitted; and then of both in turn
 CLEAR_FLOW = 0.5  # pixels
-HINT = 0.07  # frames of a still scene gain up to 0.06 from flow, unless they alias
+FLOW_GAIN = 0.3  # at which half of a flow is taken. It gains a little from any flaw of a kernel, and then does harm.
+HINT = FLOW_GAIN / 2  # of a pair, in which aliasing passes for flow
+OVERSHOOT, LONGEST_STEP = 1.3, 0.7  # x has taken up a part of the error, and slopes hold for under a pixel
 
 
-def refined_jointly(burst: Burst, model: ForwardModel, flow: str) -> ForwardModel:
-    """The model of a grey burst, with the agreement that the restoration finds.
-
-    `flow` is "flow" to give it to every frame, or "chosen" to give it where it earns its place.
-    """
+def refined_jointly(burst: Burst, model: ForwardModel, wanted: bool) -> ForwardModel:
+    """The model of a grey burst, with the flow that earns its place or is `wanted`, and the weights that follow."""
     others = [index for index in model.used if index != model.reference]
-    solver = Solver(DataTerm(burst, model))
+    solver = Solver(DataTerm(burst, model), reweighing=False)
+    rounds = solver.rounds(FIRST_ROUNDS + FLOW_STEPS)
     for _ in range(FIRST_ROUNDS):
-        solver.advance()
+        next(rounds)
+    choices: dict[int, tuple[float, float]] = {}
     for step in range(FLOW_STEPS):
-        if step:
-            solver.advance()
-        misfits = _misfits(solver, others)
+        misfits = dict(zip(others, _misfits(solver, others), strict=True))
         if step < 2:  # a second look, as the first flow has cleared x of its worst ghosts
-            tensions = parallel_map(lambda misfit: _tension(misfit, wanted=flow == "flow"), misfits)
-        flows = parallel_map(lambda pair: _stepped(*pair), zip(misfits, tensions, strict=True))
-        changed = (pair for pair in zip(others, flows, strict=True) if pair[1] or model.frames[pair[0]].flow)
-        model = model.with_frames({index: replace(model.frames[index], flow=each) for index, each in changed})
-        others, tensions = list(compress(others, tensions)), list(filter(None, tensions))
+            found = parallel_map(_smoothness_and_belief, misfits.values())
+            choices = {index: (each, max(share, wanted)) for index, (each, share) in zip(others, found, strict=True)}
+        flows = parallel_map(lambda task: _stepped(*task), [(misfits[index], *choices[index]) for index in others])
+        model = model.with_frames({i: replace(model.frames[i], flow=f) for i, f in zip(others, flows, strict=True)})
+        others = [index for index in others if model.frames[index].flow]
+        solver.linear.data = solver.linear.data.moved(model)
         if not others:
-            break
-        solver.switch_to(solver.linear.data.moved(model))
-    if not others:
-        solver.update_trust()
-    return _with_agreement(model, dict(zip(model.used, solver.trust.maps, strict=True)))
+            return model
+        if step < FLOW_STEPS - 1:
+            solver.linear.correct(reweighing=True)
+            next(rounds)
+    return _with_weight_priors(model, solver.linear.data, solver.linear.scene) if model.has_moving_scene else model
 
 
 def _misfits(solver: Solver, frames: list[int]) -> list[Misfit]:
     """For each of some frames, its misfit to the estimate as a function of its flow."""
-    linear, data, model = solver.linear, solver.linear.data, solver.linear.data.model
-    views, residuals, weights = data.imaging.views, data.by_frame(linear.residual), data.by_frame(linear.weight)
+    data, model = solver.linear.data, solver.linear.data.model
 
     def of(at: int, light: np.ndarray) -> Misfit:
-        nodes, slopes = flow_nodes(model.frames[views[at].frame], model.size), views[at].sensor.slopes(light)[:, 0]
-        return Misfit.of(nodes, model.scale * slopes, residuals[at][0], weights[at][0], FLOW_BLOCK)
+        view, weights = data.imaging.views[at], data.weights[at] / data.samples[at].evening
+        nodes, slopes = flow_nodes(model.frames[view.frame], model.size), view.sensor.slopes(light)[:, 0]
+        weights /= np.float32(max(1, model.noise_profile.passed(1)))
+        return Misfit.of(
+            nodes, model.scale * slopes, data.residual(at, view.sensor(light))[0], weights, FLOW_BLOCK
+        ).clear_of_noise()
 
-    return data.imaging.each(linear.scene, of, [model.used.index(index) for index in frames])
+    return data.imaging.each(solver.linear.scene, of, [model.used.index(index) for index in frames])
 
 
 def hints_at_flow(misfit: Misfit) -> bool:
     """Whether a pair's misfit is worth the joint estimate. Aliasing passes for flow here, so it decides nothing."""
     fitted = misfit.halves()
     rigid, flowing = (
-        _held_out(misfit, fitted, each) for each in (misfit.field, misfit.best(TENSIONS[0], np.inf, fitted))
+        _held_out(misfit, fitted, each) for each in (misfit.field, misfit.best(SMOOTHNESS[0], np.inf, fitted))
     )
-    return rule.earns_its_place(rigid, flowing, HINT)
+    return held_out_gain(rigid, flowing) > HINT
 
 
 def _held_out(misfit: Misfit, fitted: np.ndarray, field: np.ndarray) -> np.ndarray:
     return misfit(field)[~fitted] + 0.2  # noise varies between blocks; a lucky one must not decide
 
 
-def _tension(misfit: Misfit, wanted: bool) -> float:
-    """The tension of the flow that best predicts the blocks it was not fitted to; 0 if no flow earns its place."""
+def _smoothness_and_belief(misfit: Misfit) -> tuple[float, float]:
+    """The smoothness weight of the flow that best predicts the blocks it was not fitted to, and the belief in it."""
     fitted = misfit.halves()
-    judged = partial(_held_out, misfit, fitted)
-    rigid, fields = judged(0 * misfit.field), {tension: misfit.best(tension / 2, JUMP, fitted) for tension in TENSIONS}
-    tension = max(fields, key=lambda each: rule.gain(rigid, judged(fields[each])))
-    flowing, moving = judged(fields[tension]), np.linalg.norm(fields[tension][~fitted], axis=1) > CLEAR_FLOW
+    rigid, fields = (
+        _held_out(misfit, fitted, 0 * misfit.field),
+        [misfit.best(each / 2, JUMP, fitted) for each in SMOOTHNESS],
+    )
+    flowing = [_held_out(misfit, fitted, field) for field in fields]
+    gains = [held_out_gain(rigid, each) for each in flowing]
+    best = int(np.argmax(gains))
     # A small thing in motion is judged where it is.
-    earned = rule.earns_its_place(rigid, flowing) or (
-        moving.sum() > 8 and rule.earns_its_place(rigid[moving], flowing[moving])
-    )
-    return tension if wanted or earned else 0.0
+    moving = np.linalg.norm(fields[best][~fitted], axis=1) > CLEAR_FLOW
+    local = held_out_gain(rigid[moving], flowing[best][moving]) if moving.sum() > 8 else 0.0
+    return SMOOTHNESS[best], belief(max(gains[best], local), FLOW_GAIN)
 
 
-def _stepped(misfit: Misfit, tension: float) -> CoarseMap | None:
-    """The flow after one Gauss-Newton step. x has taken up a part of the error, and slopes hold for under a pixel."""
-    if not tension:
+def _stepped(misfit: Misfit, smoothness: float, share: float) -> CoarseMap | None:
+    """The flow after one Gauss-Newton step towards its `share` of the best one."""
+    if not share:
         return None
-    change = 1.3 * (misfit.best(tension, JUMP) - misfit.field)
-    return CoarseMap(misfit.field + change.clip(-0.7, 0.7), FLOW_BLOCK)
+    change = OVERSHOOT * (share * misfit.best(smoothness, JUMP) - misfit.field)
+    return CoarseMap(misfit.field + change.clip(-LONGEST_STEP, LONGEST_STEP), FLOW_BLOCK)
 
 
-def _with_agreement(model: ForwardModel, trusts: dict[int, np.ndarray]) -> ForwardModel:
-    """A frame's agreement is its trust over the reference's."""
-    assert model.reference is not None
-    # Where nothing moves, a misfit that all frames have everywhere is the camera's, and no sign of disagreement.
-    usual = (
-        1.0
-        if model.has_moving_scene
-        else float(np.median([np.quantile(each[::4, ::4], 0.25) for each in trusts.values()]))
-    )
-    frames = {}
-    for index, trust in trusts.items():
-        rows, columns = model.frames[index].positions(np.eye(3), model.size, np.eye(3))
-        first = cv2.remap(trusts[model.reference], columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-        agreement = None if index == model.reference else coarse_map(np.minimum(trust / (usual * first), 1), 2)
-        frames[index] = replace(model.frames[index], agreement=agreement)
-    return model.with_frames(frames)
+def _with_weight_priors(model: ForwardModel, data: DataTerm, scene: np.ndarray) -> ForwardModel:
+    """Each frame's robust weights under this scene. What the reference misses too is the scene's own fault."""
+
+    def of(at: int, light: np.ndarray) -> CoarseMap | None:
+        view = data.imaging.views[at]
+        weights = robust_weights(model, view, data.samples[at], data.residual(at, view.sensor(light)))
+        return None if weights is None else coarse_map(weights, 2)
+
+    priors = dict(zip(model.used, data.imaging.each(scene, of), strict=True))
+    if model.keep == "reference" and model.reference in priors and (own := priors.pop(model.reference)) is not None:
+        for index, prior in priors.items():
+            if prior is not None:
+                excused = own.on_grid(model.frames[index].motion @ rescaling(2), prior.values.shape[:2]) + 1e-6
+                priors[index] = CoarseMap(np.minimum(prior.values / excused, 1), 2)
+    return model.with_frames({i: replace(model.frames[i], weight_prior=prior) for i, prior in priors.items()})

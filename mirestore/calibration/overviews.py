@@ -11,7 +11,7 @@ from ..model.response import Response
 from ..motion.luminance import Luminance, filled
 from ..operators import Camera, Shake
 from ..operators.warp import project, rescaling
-from .noise import scaled
+from .noise.model_error import SHAKEN
 
 ENLARGED_PIXELS = 300_000  # smaller overviews are restored at twice their size, if the result is to be enlarged
 
@@ -36,18 +36,34 @@ def overview_burst(luminance: Luminance, model: ForwardModel) -> tuple[Burst, Fo
             shake=Shake(poses / [pixel, pixel, 1], weights, None if places is None else places / pixel),
             usable=None,
             balance=None,
-            **rescaled_maps(frame, pixel),
+            **_rescaled_maps(frame, pixel),
         )
 
     row, column = project(np.linalg.inv(rescaling(pixel)), np.array(model.camera.centre))
     scale = 2 if model.scale > 1 and model.cfa is None and np.prod(model.size) < ENLARGED_PIXELS else 1
     frames, camera = tuple(map(reduced, model.frames)), Camera((row, column), model.camera.focal_length / pixel)
     small = ForwardModel(burst.size, 1, frames, camera, scale, model.reference, Response(), brightness=model.brightness)
-    return burst, replace(small, aliasing=1.0)
+    profile = model.noise_profile.of_grey(pixel)
+    aliasing = (scale == 1) * (SHAKEN if model.reach else 1.0)
+    return burst, replace(small, aliasing=aliasing, noise_profile=profile, keep=model.keep)
 
 
-def rescaled_maps(frame: FrameModel, factor: float) -> dict:
+def from_overviews(luminance: Luminance, model: ForwardModel, small: ForwardModel) -> ForwardModel:
+    """The model with the lighting and the maps that were found for its overviews."""
+    frames = (
+        replace(own, gain=found.gain, offset=found.offset, **_rescaled_maps(found, 1 / luminance.reduction))
+        for own, found in zip(model.frames, small.frames, strict=True)
+    )
+    return replace(model, frames=tuple(frames))
+
+
+def _rescaled_maps(frame: FrameModel, factor: float) -> dict:
     """A frame's maps for pixels `factor` times as wide."""
     flow = frame.flow and replace(frame.flow, values=frame.flow.values / np.float32(factor))
-    maps = {"flow": flow, "shading": frame.shading, "agreement": frame.agreement}
+    maps = {"flow": flow, "shading": frame.shading, "weight_prior": frame.weight_prior}
     return {name: coarse and coarse.rescaled(factor) for name, coarse in maps.items()}
+
+
+def scaled(frame: FrameModel, factor: float) -> FrameModel:
+    """The frame with so many times the noise variance."""
+    return replace(frame, shot=frame.shot * factor, read=frame.read * factor, noise=frame.noise * factor**0.5)

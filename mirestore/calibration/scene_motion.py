@@ -1,85 +1,112 @@
-"""What differs between frames besides the camera's pose: lighting, flow, and where a frame cannot be trusted.
+"""What differs between frames besides the camera's pose: lighting, flow, the readout, and what a frame shows amiss.
 
 Each frame is first set beside the reference alone. If the scene seems to move, all are then refined together.
 """
 
+import warnings
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from .._runtime.threads import parallel_map
+from ..burst import Burst
+from ..errors import RestorationWarning
 from ..model.forward import ForwardModel
-from ..model.frame import CoarseMap, FrameModel
+from ..model.frame import TRUSTED, CoarseMap, FrameModel
 from ..motion.fields import FLOW_BLOCK, coarse_map, flow_nodes
 from ..motion.luminance import Luminance
-from ..motion.pair import LOW_PASSED_NOISE, Pair
-from ..operators.filters import smooth
+from ..motion.pair import Pair
+from ..solvers.blind import pyramid
+from ..solvers.blind.problem import FreeParameters
 from .flow import hints_at_flow, refined_jointly
-from .noise import plausible, scaled
-from .overviews import overview_burst, rescaled_maps
-from .shading import lighting_of
+from .masks.consensus import with_consensus
+from .masks.focus import favouring_the_sharpest, sharpness_lead
+from .noise.measurement import noise_of_pairs
+from .optics.readout import readout_zones
+from .overviews import from_overviews, overview_burst, scaled
+from .photometry.shading import lighting_of
 
-GROSS, GROSS_AREA = 6.0, 0.002  # a mismatch, and the share of the picture with it, that ask for dense flow
+GROSS, GROSS_AREA = 6.0, 0.002  # a misfit, and the share of the picture with it, that ask for dense flow
+MOVING_FRAMES = 0.4  # the share of the frames that have to hint at flow
 
 
-class Comparison(NamedTuple):
+class _Comparison(NamedTuple):
     """What a frame shows beside the reference."""
 
     frame: FrameModel
     noise: float  # over what the model expects
+    lead: np.ndarray  # the `sharpness_lead`
     moving: bool  # whether it has flow, or may need it
 
 
-def with_scene_motion(luminance: Luminance, model: ForwardModel, flow: str | None, afresh: bool = True) -> ForwardModel:
-    """The model with each frame's lighting, `flow` and `agreement`, and a first `coherence`.
+def with_scene_motion(
+    luminance: Luminance, model: ForwardModel, free: FreeParameters, flow: str | None, defocus: float
+) -> ForwardModel:
+    """The model with each frame's lighting, `flow` and `weight_prior`, and with the shakes and noise that follow.
 
-    `flow` is as for `refined_jointly`, or None to leave it be. Unless `afresh`, the model's own is only refined.
+    `flow` is "flow" if it is wanted, "chosen" if it has to earn its place, or None to leave it be. As far as there is
+    `defocus`, the sharpest frame in each place is favoured.
     """
-    burst, small = overview_burst(luminance, model)
     if model.is_bracket and flow == "chosen":  # it would follow the errors of the tone curve
         flow = None
-    most = float(np.median([plausible(model, index) for index in model.used]))
+    model = _compared(luminance, model, flow, defocus, afresh=True)
+    if flow and free.longest_shift and any(frame.flow is not None for frame in model.frames):
+        free = readout_zones(luminance, model, free)
+    if zoned := free.zones != (1, 1):  # the zones' own shifts take the place of the flow
+        rigid = tuple(replace(frame, flow=None, weight_prior=None) for frame in model.frames)
+        coarsest = max(2, model.shake_extents.max() / 2)
+        model = pyramid.search(luminance, replace(model, frames=rigid), free, lambda share: None, coarsest)
+    if zoned or (flow and model.has_moving_scene):
+        if free.longest_shift:
+            model = pyramid.refine(luminance, model, free, briefly=not zoned and model.scale == 1)
+            model = _compared(luminance, model, flow, defocus, afresh=zoned)
+        model = noise_of_pairs(luminance, model).model
+    _warn_if_unmerged(model)
+    return model
+
+
+def _compared(
+    luminance: Luminance, model: ForwardModel, flow: str | None, defocus: float, afresh: bool
+) -> ForwardModel:
+    """One look at the overviews. Unless `afresh`, the model's own flow is only refined."""
+    burst, small = overview_burst(luminance, model)
     others = [index for index in model.used if index != model.reference]
-
-    def compare(index: int) -> Comparison:
-        # A camera's errors are alike in its colours, so grey has more of them than white noise would leave.
-        return _beside_reference(Pair(burst, small, index), small, index, 2 * most, afresh and flow is not None)
-
-    frames, noises, moving = zip(*parallel_map(compare, others), strict=True)
-    noise = min(float(np.median(noises)), 2 * most)
+    following = afresh and flow is not None and model.keep == "reference"  # a passer-by is not to be followed
+    comparisons = parallel_map(lambda index: _beside_reference(burst, small, index, following, defocus), others)
+    frames, noises, leads, moving = zip(*comparisons, strict=True)
     small = small.with_frames(dict(zip(others, frames, strict=True)))
-    if flow == "flow" or (flow and np.mean(moving) >= 0.4):
-        small = refined_jointly(burst, replace(small, frames=tuple(scaled(each, noise) for each in small.frames)), flow)
-    found = {
-        index: replace(
-            model.frames[index], gain=frame.gain, offset=frame.offset, **rescaled_maps(frame, 1 / luminance.reduction)
-        )
-        for index, frame in enumerate(small.frames)
-    }
-    return replace(model.with_frames(found), coherence=min(noise, most))
+    if model.keep == "common":
+        small = with_consensus(burst, small)
+    if flow == "flow" or (flow and np.mean(moving) >= MOVING_FRAMES):
+        noisier = tuple(scaled(frame, float(np.median(noises))) for frame in small.frames)
+        small = refined_jointly(burst, replace(small, frames=noisier), flow == "flow")
+    return from_overviews(luminance, model, favouring_the_sharpest(small, dict(zip(others, leads, strict=True))))
 
 
-def _beside_reference(pair: Pair, model: ForwardModel, index: int, most_noise: float, seek_flow: bool) -> Comparison:
-    frame, (gain, offset, shading) = model.frames[index], lighting_of(pair)
-    frame = replace(frame, gain=frame.gain * gain, offset=frame.offset + frame.gain * offset, shading=shading)
-    pair.ours = (pair.ours - offset) / (
-        gain if shading is None else gain * shading.over(*(slice(0, n) for n in model.size))
-    )
-    mismatch = pair.mismatch()
-    allowance = pair.allowance(noise := min(pair.noise(mismatch), most_noise))
-    gross = seek_flow and np.mean(mismatch > GROSS * allowance) > GROSS_AREA
-    if gross and (flow := pair.follow(mismatch, allowance)) is not None:
-        nodes = coarse_map(flow @ frame.motion[:2, :2].T.astype(np.float32), FLOW_BLOCK).values
-        frame, mismatch = (
-            replace(frame, flow=CoarseMap(nodes + flow_nodes(frame, model.size), FLOW_BLOCK)),
-            pair.mismatch(),
-        )
-        allowance = pair.allowance(noise := min(pair.noise(mismatch), most_noise))
+def _beside_reference(burst: Burst, model: ForwardModel, index: int, following: bool, defocus: float) -> _Comparison:
     assert model.reference is not None
-    # The cross-blur took some of the noise away.
-    kernels = (np.pad(replace(model, scale=1).kernel(each), 4).astype(np.float32) for each in (index, model.reference))
-    passed = np.mean([np.sum(smooth(kernel, 1) ** 2) for kernel in kernels]) / LOW_PASSED_NOISE
-    agreement = pair.agreement(mismatch / allowance)
-    moving = frame.flow is not None or hints_at_flow(pair.misfit(allowance, agreement))
-    return Comparison(replace(frame, agreement=coarse_map(agreement, 2)), noise / passed, moving)
+    frame, pair = model.frames[index], Pair(burst, model, index, model.reference)
+    gain, offset, shading = lighting_of(pair)
+    frame = replace(frame, gain=frame.gain * gain, offset=frame.offset + frame.gain * offset, shading=shading)
+    pair.ours = (pair.ours - offset) / (gain if shading is None else gain * shading.over(*model.whole))
+    misfit = pair.misfit()
+    if following and np.mean(misfit > GROSS) > GROSS_AREA and (flow := pair.follow(misfit)) is not None:
+        nodes = coarse_map(flow @ frame.motion[:2, :2].T.astype(np.float32), FLOW_BLOCK).values
+        frame, misfit = replace(frame, flow=CoarseMap(nodes + flow_nodes(frame, model.size), FLOW_BLOCK)), pair.misfit()
+    prior = pair.weight_prior(misfit)
+    moving = frame.flow is not None or hints_at_flow(pair.flow_misfit(prior))
+    lead = np.float32(defocus) * sharpness_lead(pair) if defocus else np.zeros((1, 1))
+    return _Comparison(replace(frame, weight_prior=coarse_map(prior, 2)), pair.noise, lead, moving)
+
+
+def _warn_if_unmerged(model: ForwardModel) -> None:
+    shape, alone = (32, 32), np.ones((32, 32), bool)
+    grid = np.diag([*np.divide(model.size, shape), 1])
+    for index in set(model.used) - {model.reference}:
+        frame = model.frames[index]
+        prior = frame.weight_prior
+        alone &= prior is not None and prior.on_grid(np.linalg.inv(frame.motion) @ grid, shape) <= TRUSTED
+    if alone.mean() > 1 / 3:
+        message = f"{alone.mean():.0%} of the picture comes from the reference alone, as no other frame agrees with it"
+        warnings.warn(message, RestorationWarning, stacklevel=5)

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from . import options
-from .console import quiet_decoders
+from .console import quiet_decoders, say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,6 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
         options.check_apart([*outputs, arguments.aligned, *aligned], side_inputs)
         options.check_outputs(arguments, *aligned if arguments.aligned.exists() else (), burst=burst)
 
+    from ..improvement import improvement
     from ..model.forward import ForwardModel
     from .jobs import restore_to_file
 
@@ -59,4 +60,5 @@ def run(arguments: argparse.Namespace) -> int:
         from ..report import write_report
 
         write_report(arguments.report, burst, model, image, options.as_typed(arguments))
+    say(improvement(burst, model, image).sentence(len(model.used)))
     return 0

@@ -12,8 +12,8 @@ import numpy as np
 from scipy import fft, ndimage
 
 from ..burst import Burst
-from ..calibration.exposure import with_exposures
-from ..calibration.levels import surveyed_response
+from ..calibration.photometry.exposure import with_exposures
+from ..calibration.photometry.levels import surveyed_response
 from ..enlarging import as_image, colour_planes, enlarged, sampled_sites
 from ..io import load
 from ..model.response import channels_first

@@ -14,7 +14,7 @@ from ..io.listing import natural_order, visible_entries
 from .compare import Comparison, compare
 from .methods import BURST_NAME, fill_in, for_burst, resolve_all
 
-READING = ("frames", "crop", "cfa", "valid", "levels", "encoding")
+READING = ("frames", "crop", "cfa", "valid", "levels", "encoding", "dark", "flat")
 
 
 def holds_bursts(path: Path) -> bool:

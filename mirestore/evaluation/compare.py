@@ -199,7 +199,8 @@ def compare(
         If the frames, the truth or the description of a method cannot be used.
     """
     levels_given = options.get("levels") is not None
-    burst = load(images, **{name: options.pop(name, None) for name in ("cfa", "valid", "levels", "encoding")})
+    reading = "cfa", "valid", "levels", "encoding", "dark", "flat"
+    burst = load(images, **{name: options.pop(name, None) for name in reading})
     functions = resolve_all(methods)
     if norm not in get_args(Norm):
         raise InputError(f"norm must be one of {', '.join(get_args(Norm))}, not {norm!r}")

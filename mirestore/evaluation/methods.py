@@ -13,13 +13,13 @@ from typing import Any
 
 import numpy as np
 
+from ..baseline import zhang_carin
 from ..burst import Burst, as_burst
 from ..errors import InputError
 from ..io import load
 from ..io.formats import kind_of
 from ..networks.adapter import from_module
 from ..pipeline import restore
-from ..solvers.zhang2014 import zhang_carin
 from . import baselines, networks
 
 Method = Callable[..., Any]

@@ -70,7 +70,7 @@ class Arrangement:
             for travel, smear in (0, 0.0), (self.travel, self.smear):
                 distance = np.linalg.norm(seen - self._disc_centre(travel), axis=-1)
                 clear &= distance > self._disc_radius + smear / 2 + blur
-        return replace(frame, agreement=CoarseMap(clear.astype(np.float32), 1))
+        return replace(frame, weight_prior=CoarseMap(clear.astype(np.float32), 1))
 
     @property
     def _disc_radius(self) -> float:

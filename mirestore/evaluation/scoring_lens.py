@@ -11,10 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..burst import Burst
-from ..calibration.lens import gaussian_kernel, square_pixel
-from ..calibration.sharpness import edge_variances, spectral_variances
+from ..calibration.optics.sharpness import edge_variances, spectral_variances
 from ..model.forward import ForwardModel
-from ..operators.filters import combined
+from ..model.lens import gaussian_lens, square_pixel
 from ..pipeline import restore
 
 # A width is the standard deviation, in input pixels, of a Gaussian on top of a square pixel.
@@ -59,8 +58,8 @@ def scoring_lenses(burst: Burst, model: ForwardModel, workers: int | None = None
         cost += ((shown - variances) / spread) ** 2 / 2 + np.log(spread)
     belief = np.cumsum(np.exp(cost.min() - cost))
     narrowest, likeliest, widest = np.interp(PLAUSIBLE, belief / belief[-1], widths).tolist()
-    others = _kernel(narrowest, model.scale), _kernel(widest, model.scale)
-    return Lenses(_kernel(likeliest, model.scale), others, (narrowest, likeliest, widest))
+    others = gaussian_lens(narrowest, model.scale), gaussian_lens(widest, model.scale)
+    return Lenses(gaussian_lens(likeliest, model.scale), others, (narrowest, likeliest, widest))
 
 
 def _shown_variance(burst: Burst, model: ForwardModel, workers: int | None) -> float | None:
@@ -90,7 +89,3 @@ def _windows(length: int) -> list[slice]:
     share = length // count
     side = min(share, WINDOW)
     return [slice(start, start + side) for start in range((share - side) // 2, count * share, share)]
-
-
-def _kernel(width: float, scale: int) -> np.ndarray:
-    return combined(square_pixel(scale), gaussian_kernel((scale * width) ** 2 * np.eye(2)))

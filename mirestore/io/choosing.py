@@ -7,11 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import cv2
-import numpy as np
-
-from mirestore._input import checks
 from mirestore.burst import Burst
+from mirestore.detail import detail_map
 from mirestore.errors import InputError
 from mirestore.io.frame import Header
 
@@ -19,8 +16,6 @@ from mirestore.io.frame import Header
 MAX_PIXELS = 250_000_000  # in a frame; the largest cameras give 200 million
 MAX_FRAMES = 256  # about ten seconds of video
 MAX_SAMPLES = 8_000_000_000  # in a burst; 16 GB at 16 bits
-# Sharpness is the contrast between these two blurs, in pixels: above the grain of noise, and where seeing takes detail.
-FINE, COARSE = 1.2, 2.4
 
 
 class Part(NamedTuple):
@@ -65,7 +60,9 @@ def choose(
 
 def sharpest(numbered: Iterable[tuple[int, Burst]], count: int) -> list[tuple[int, Burst]]:
     """The `count` sharpest bursts of one frame, in their order. No more than that are held at a time."""
-    return sorted(heapq.nlargest(count, numbered, key=lambda item: _sharpness(item[1])), key=lambda item: item[0])
+    return sorted(
+        heapq.nlargest(count, numbered, key=lambda item: detail_map(item[1]).mean()), key=lambda item: item[0]
+    )
 
 
 def _check_limits(path: Path, header: Header, crop: tuple[slice, slice] | None, frames: int) -> None:
@@ -80,22 +77,3 @@ def _check_limits(path: Path, header: Header, crop: tuple[slice, slice] | None, 
         kept = min(kept, math.prod(len(range(max(rows, columns))[span]) for span in crop))
     if frames * kept * channels > MAX_SAMPLES:
         raise InputError(f"{path} takes the burst past {MAX_SAMPLES:,} samples; use --frames or --crop")
-
-
-def _sharpness(single: Burst) -> float:
-    """The power of fine detail, over the light. Dividing by its square would favour dim frames for their noise."""
-    valid = np.ones(single.size, bool)
-    for mask in single.valid[0], checks.measured(single[0]):
-        valid &= True if mask is None else mask
-    if not valid.any():
-        return 0.0
-    grey = np.where(valid, np.atleast_3d(single[0]).mean(axis=2), 0).astype(np.float32)
-
-    def blurred(width: float) -> np.ndarray:
-        # Even the fine blur leaves a thousandth of a Bayer pattern.
-        total, share = (cv2.GaussianBlur(plane, (0, 0), width) for plane in (grey, valid.astype(np.float32)))
-        return (total[valid] / share[valid]).astype(float)
-
-    coarse = blurred(COARSE)
-    light = np.abs(coarse).mean()
-    return float(np.mean((blurred(FINE) - coarse) ** 2) / light) if light else 0.0

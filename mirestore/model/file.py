@@ -12,16 +12,17 @@ from .._runtime.atomic import whole_file
 from ..errors import InputError
 from ..operators import Camera, Shake
 from .frame import CoarseMap, FrameModel
+from .noise import NoiseProfile
 from .parameters import Iteration, Parameters
 from .response import Response
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 # An entry that an older version lacks keeps its field's default, which is what that version meant.
-NUMBERS = ("channels", "scale", "brightness", "smoothing", "aliasing", "coherence")
+NUMBERS = ("channels", "scale", "brightness", "smoothing", "aliasing")
 FRAME_NUMBERS = ("gain", "shot", "read", "noise", "used", "offset")
 FRAME_ARRAYS = ("usable", "balance", "signature")
-FRAME_MAPS = ("flow", "agreement", "shading")
-ADDED_IN = {"aliasing": 2, "coherence": 3, "offset": 3}
+FRAME_MAPS = ("flow", "weight_prior", "shading")
+ADDED_IN = {"aliasing": 2, "offset": 3}
 # What reading a broken archive raises. MemoryError comes of an entry whose header claims an absurd size.
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, RuntimeError, MemoryError)
 
@@ -32,8 +33,9 @@ def save(model: Parameters, path: str | PathLike[str]) -> None:
     entries: dict[str, Any] = {
         "mirestore_format": FORMAT_VERSION,
         "frames": len(model),
-        **{name: getattr(model, name) for name in (*NUMBERS, "size", "reference", "cfa", "lens", "encoding")},
+        **{name: getattr(model, name) for name in (*NUMBERS, "size", "reference", "cfa", "lens", "encoding", "keep")},
         **_map_entries("overlay", model.overlay),
+        **{f"noise/{name}": value for name, value in vars(model.noise_profile).items()},
         "curve": response.curve or None,
         "range": (response.black, response.white, response.ceiling),
         "centre": model.camera.centre,
@@ -55,12 +57,32 @@ def load(path: str | PathLike[str]) -> dict[str, Any]:
         with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             version = int(archive["mirestore_format"])
             if version <= FORMAT_VERSION:
-                return _model(dict(archive))
+                return _model(dict(archive) if version == FORMAT_VERSION else _migrated(dict(archive)))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from error
     except DAMAGE as error:
         raise InputError(f"{path} is damaged, or is not a saved model ({error})") from error
     raise InputError(f"{path} has format version {version}, newer than this mirestore's {FORMAT_VERSION}: upgrade it")
+
+
+def _migrated(entries: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The entries of versions 1 to 3 as those of today's.
+
+    Version 3 knew of correlated noise only its `coherence`: how many times stronger it is at the lowest frequencies.
+    Under a shake, the `aliasing` of versions 2 and 3 had the effect of a fifteenth of it now.
+    """
+    taps = np.array([1, 8, 28, 56, 70, 56, 28, 8, 1]) / 256
+    coherence = entries["coherence"].item() if entries["mirestore_format"] == 3 else 1
+    correlation = np.pad([[1.0]], 4) + (coherence - 1) * np.outer(taps, taps)
+    profile = NoiseProfile() if coherence == 1 else NoiseProfile(correlation=correlation[None])
+    renamed = {name.replace("/agreement", "/weight_prior"): value for name, value in entries.items()}
+    if (
+        "aliasing" in entries
+        and entries["scale"] == 1
+        and any(entries[f"{at}/poses"].any() for at in range(entries["frames"]))
+    ):
+        renamed["aliasing"] = entries["aliasing"] / 15
+    return renamed | {f"noise/{name}": value for name, value in vars(profile).items()} | {"keep": np.array("reference")}
 
 
 def _model(entries: dict[str, np.ndarray]) -> dict[str, Any]:
@@ -76,6 +98,8 @@ def _model(entries: dict[str, np.ndarray]) -> dict[str, Any]:
         cfa=entries.get("cfa"),
         lens=entries["lens"],
         history=tuple(Iteration(*row) for row in entries["history"].tolist()),
+        noise_profile=NoiseProfile(*(entries[f"noise/{name}"] for name in vars(NoiseProfile()))),
+        keep=entries["keep"].item(),
         overlay=_map(entries, "overlay"),
         **_numbers(entries, NUMBERS),
     )

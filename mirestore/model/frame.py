@@ -8,7 +8,7 @@ import numpy as np
 from ..operators import Shake
 from ..operators.warp import project_grid, rescaling
 
-TRUSTED = 0.2  # the agreement above which a sample is valid
+TRUSTED = 0.2  # the weight_prior above which a sample is valid
 INVERSION_ROUNDS = 8  # each shrinks the error by the flow's slope, which is well below 1 but at the edge of a thing
 INVERSION_ERROR = 0.5  # pixels by which a source may miss
 
@@ -83,11 +83,11 @@ class FrameModel:
     offset : float
         Light that is added to every sample.
     shot, read : float
-        The variance of a sample is `shot` × light + `read`.
+        The variance of a sample is `shot` × light + `read`, times the factor of the model's `noise_profile`.
     noise : float
         A typical sample's standard deviation, in the result's units.
-    agreement : CoarseMap or None
-        From 0 to 1, how far the frame is trusted to show what the reference does.
+    weight_prior : CoarseMap or None
+        From 0 to 1, the robust weight with which the frame starts: how surely it shows what the result should.
     usable : ndarray or None
         The mask that the user gave, packed by `numpy.packbits` along each row.
     used : bool
@@ -103,7 +103,7 @@ class FrameModel:
     shot: float = 0.0
     read: float = 1e-5
     noise: float = 0.0
-    agreement: CoarseMap | None = None
+    weight_prior: CoarseMap | None = None
     usable: np.ndarray | None = None
     used: bool = True
     balance: np.ndarray | None = None
@@ -127,22 +127,23 @@ class FrameModel:
     def sources(self, to_reference: np.ndarray, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
         """The inverse of T: the (2, h, w) positions in this frame of a grid that is laid over the reference.
 
-        With them comes where they were found. Where the flow tears, the frame has no such position.
+        With them comes where they were found. Where the flow tears, the frame has no such position. Stacks of grids
+        give stacks.
         """
         inverse = np.linalg.inv(self.motion)
         sources = project_grid(inverse @ to_reference, shape)
         if self.flow is None:
-            return sources, np.ones(shape, bool)
-        wanted = np.moveaxis(project_grid(to_reference, shape), 0, 2)
+            return sources, np.ones((*sources.shape[:-3], *shape), bool)
+        layout = (*sources.shape[:-3], *shape)
+        wanted = np.moveaxis(project_grid(to_reference, shape), -3, -1).reshape(-1, shape[1], 2)
+        sources = np.moveaxis(sources, -3, 0).reshape(2, -1, shape[1])
         for _ in range(INVERSION_ROUNDS):
             unmoved = (wanted - self.flow.at(sources))[..., ::-1]  # OpenCV counts columns first
             points = cv2.perspectiveTransform(unmoved, inverse[[1, 0, 2]][:, [1, 0, 2]])
             earlier, sources = sources, np.array([points[..., 1], points[..., 0]])
-        return sources, np.abs(sources - earlier).max(axis=0) < INVERSION_ERROR
-
-    def variance(self, light: np.ndarray) -> np.ndarray:
-        """The noise variance of samples of this light, both at the reference's exposure."""
-        return (self.shot * self.gain * light + self.read) / self.gain**2
+            if (errors := np.abs(sources - earlier).max(axis=0)).max() < INVERSION_ERROR / 10:
+                break
+        return np.moveaxis(sources.reshape(2, *layout), 0, -3), errors.reshape(layout) < INVERSION_ERROR
 
     def local_gains(self, rows: slice, columns: slice, colours: np.ndarray | None = None) -> np.ndarray | None:
         """Balance and shading over part of the frame, to broadcast to its samples; None if it has neither.
@@ -166,8 +167,8 @@ class FrameModel:
     def validity(self, rows: slice, columns: slice) -> np.ndarray:
         """The mask v of Bhat et al. over part of the frame, together with the user's."""
         valid = self.unmasked(rows, columns)
-        if self.agreement is not None and valid.size:
-            valid &= self.agreement.over(rows, columns) > TRUSTED
+        if self.weight_prior is not None and valid.size:
+            valid &= self.weight_prior.over(rows, columns) > TRUSTED
         return valid
 
     def window(self, rows: slice, columns: slice) -> "FrameModel":
@@ -183,6 +184,6 @@ class FrameModel:
             flow=self.flow and self.flow.shifted(*corner),
             shading=self.shading and self.shading.shifted(*corner),
             signature=signature,
-            agreement=self.agreement and self.agreement.shifted(*corner),
+            weight_prior=self.weight_prior and self.weight_prior.shifted(*corner),
             usable=None if self.usable is None else np.packbits(np.unpackbits(self.usable[rows], 1)[:, columns], 1),
         )

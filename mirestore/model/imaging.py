@@ -4,7 +4,7 @@ Poses are taken about the reference's axes, so the blur comes before the warp: H
 share the scene's FFT, and only a frame's own samples are interpolated, which at scale s is s² times fewer.
 """
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import partial
@@ -65,6 +65,12 @@ class Imaging:
     ----------
     shape : (int, int, int)
         Channels, rows and columns of the scene.
+    radius : int
+        Of the shakes' kernels.
+    optics : ndarray
+        The kernel of the lens and of D.
+    spacing : float
+        Over how many output pixels the kernels stay about the same.
     views : list of View
     blurs : dict
         The `FilterFlow` of each distinct shake, with the indices of its views. Still frames share one.
@@ -76,17 +82,17 @@ class Imaging:
         rows, columns = (part.stop - part.start + 2 * SPLINE_REACH for part in self.region)
         shakes = [model.frames[index].shake for index in frames]
         corners = self._corner + np.array([[0, 0], [0, columns], [rows, 0], [rows, columns]])
-        self._radius = int(np.ceil(max(shake.reach(model.jacobians(corners)) for shake in shakes))) + CUBIC_REACH
+        self.radius = int(np.ceil(max(shake.reach(model.jacobians(corners)) for shake in shakes))) + CUBIC_REACH
 
         block, offset = block_centre(model.scale)
-        self._optics = combined(model.lens, block)
-        margin = max(self._radius - 1, PREFILTER_REACH) + max(self._optics.shape) // 2
+        self.optics = combined(model.lens, block)
+        margin = max(self.radius - 1, PREFILTER_REACH) + max(self.optics.shape) // 2
         self.margin, self.shape = margin + SPLINE_REACH, (model.channels, rows + 2 * margin, columns + 2 * margin)
         to_light = rescaling(1, offset - self._corner) @ model.to_output()
         self._view = partial(_view, to_light=to_light, shape=(rows, columns), whole=region is None)
         self.views = parallel_map(partial(self._view, model), frames)
-        spacing = min(_cell_spacing(model, shakes, corners, margin), max(LARGEST_CELL, 6 * margin))
-        self._lay_out_blurs(Cells((rows, columns), margin, spacing))
+        self.spacing = min(_cell_spacing(model, shakes, corners, margin), max(LARGEST_CELL, 6 * margin))
+        self._lay_out_blurs(Cells((rows, columns), margin, self.spacing))
 
     def moved(self, model: Parameters) -> "Imaging":
         """The operator of a model that differs from this one's only in some frames' motion or flow."""
@@ -99,16 +105,14 @@ class Imaging:
         self.cells = cells
         tile, centres = self.cells.tile_shape, self.cells.centres + self._corner
         self.prefilter = spline_prefilter(*fft.frequencies(tile)).astype(np.float32)
-        common = fft.kernel_spectra(self._optics.astype(np.float32), tile) * self.prefilter
+        common = fft.kernel_spectra(self.optics.astype(np.float32), tile) * self.prefilter
         shakes = [self.model.frames[view.frame].shake for view in self.views]
         self.blurs: dict[FilterFlow, list[int]] = {}
         if still := [index for index, shake in enumerate(shakes) if shake.still]:
             self.blurs[FilterFlow(self.cells, np.repeat(common[None], len(centres), axis=0))] = still
 
         def blur(index: int) -> FilterFlow:
-            transfer = fft.kernel_spectra(
-                self.model.shake_kernels(self.views[index].frame, centres, self._radius), tile
-            )
+            transfer = fft.kernel_spectra(self.model.shake_kernels(self.views[index].frame, centres, self.radius), tile)
             return FilterFlow(self.cells, np.multiply(transfer, common, out=transfer))
 
         shaken = [index for index in range(len(shakes)) if index not in still]
@@ -135,11 +139,27 @@ class Imaging:
 
     def adjoint(self, samples: Sequence[np.ndarray]) -> np.ndarray:
         """The counterpart of a call. Unless they are mosaics, the samples may have any number of channels."""
-        spectra, channels = None, len(samples[0]) if self.model.cfa is None else self.shape[0]
+        channels = len(samples[0]) if self.model.cfa is None else self.shape[0]
+        return self._back(lambda blur: (samples[index] for index in self.blurs[blur]), channels, samples[0].dtype)
+
+    def there_and_back(self, scene: np.ndarray, respond: Callable[[int, np.ndarray], np.ndarray]) -> np.ndarray:
+        """The `adjoint` of `respond(index, samples)` for each view's samples, a view at a time within the cache."""
+        spectra = self.cells.analyse(scene)
+
+        def responses(blur: FilterFlow) -> Iterator[np.ndarray]:
+            light = blur.from_spectra(spectra)
+            return (respond(index, self.views[index].sensor(light)) for index in self.blurs[blur])
+
+        return self._back(responses, len(scene), scene.dtype)
+
+    def _back(
+        self, samples: Callable[[FilterFlow], Iterator[np.ndarray]], channels: int, dtype: np.dtype
+    ) -> np.ndarray:
+        spectra = None
         for blur, members in self.blurs.items():
-            light = memory.zeros((channels, *self.cells.target.shape), samples[0].dtype)
-            for index in members:
-                self.views[index].sensor.adjoint(samples[index], light)
+            light = memory.zeros((channels, *self.cells.target.shape), dtype)
+            for index, each in zip(members, samples(blur), strict=True):
+                self.views[index].sensor.adjoint(each, light)
             spectra = blur.adjoint_spectra(light, spectra)
         assert spectra is not None
         return self.cells.synthesise(spectra)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -13,7 +13,10 @@ from ..errors import InputError
 from ..operators import Camera, Shake
 from ..operators.warp import rescaling
 from .frame import CoarseMap, FrameModel, as_floats
+from .noise import NoiseProfile
 from .response import Response
+
+Keep = Literal["reference", "common"]
 
 BRACKET_STOPS = 2  # frames that are further apart in exposure share too few tones to be set side by side
 
@@ -56,11 +59,13 @@ class Parameters:
     history : tuple of Iteration
         How the blind solver converged.
     aliasing : float
-        At scale 1, the variance that resampling adds for each unit of a frame's finest detail.
-    coherence : float
-        How many times stronger the noise is at low frequencies than white noise of its variance would be.
+        The variance that H cannot predict, for each unit of a frame's finest detail.
+    noise_profile : NoiseProfile
+        How the noise depends on brightness, and how it is correlated.
     overlay : CoarseMap or None
         Above ½ where all frames show something that is fixed to the sensor, such as a caption.
+    keep : {"reference", "common"}
+        Whether the result shows what the reference does, or what most frames do.
     """
 
     size: tuple[int, int]
@@ -76,11 +81,12 @@ class Parameters:
     smoothing: float = 1.0
     history: tuple[Iteration, ...] = ()
     aliasing: float = 0.0
-    coherence: float = 1.0
+    noise_profile: NoiseProfile = field(default_factory=NoiseProfile)
     overlay: CoarseMap | None = None
+    keep: Keep = "reference"
 
     def __post_init__(self) -> None:
-        as_floats(self, "brightness", "smoothing", "aliasing", "coherence")
+        as_floats(self, "brightness", "smoothing", "aliasing")
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -121,10 +127,22 @@ class Parameters:
         """For each frame, a boolean mask of the pixels that the model explains."""
         return [self.validity(index) for index in range(len(self))]
 
-    @property
+    @cached_property
     def used(self) -> list[int]:
         """The frames that were not left out."""
         return [index for index, frame in enumerate(self.frames) if frame.used]
+
+    @cached_property
+    def typical_frame(self) -> int:
+        """The used frame of median noise, at the reference's exposure."""
+        variances = [self.variance(index, np.array(self.brightness)) for index in self.used]
+        return self.used[int(np.argsort(variances, kind="stable")[(len(variances) - 1) // 2])]
+
+    @cached_property
+    def still_frame(self) -> int | None:
+        """A used frame with no shake, if there is any: the reference, if it is one."""
+        still = [index for index in self.used if self.frames[index].shake.still]
+        return min(still, key=lambda index: index != self.reference, default=None)
 
     @property
     def has_moving_scene(self) -> bool:
@@ -135,11 +153,6 @@ class Parameters:
     def is_bracket(self) -> bool:
         """Whether the exposures differ by more than `BRACKET_STOPS`."""
         return bool(np.ptp(np.log2(self.gain[self.used])) > BRACKET_STOPS)
-
-    @property
-    def may_disagree(self) -> bool:
-        """Whether a misfit that all frames have may be more than noise."""
-        return self.has_moving_scene or self.is_bracket
 
     @property
     def corners(self) -> np.ndarray:
@@ -158,6 +171,15 @@ class Parameters:
         lever = np.array([1, 1, np.hypot(*self.size) / np.sqrt(12)])
         shakes = (frame.shake for frame in self.frames)
         return np.sqrt([shake.weights @ ((shake.poses * lever) ** 2).sum(axis=1) for shake in shakes])
+
+    def variance(self, frame: int, light: np.ndarray, channel: int | None = None) -> np.ndarray:
+        """The noise variance of a frame's samples of this light, both at the reference's exposure.
+
+        It is that of one channel, or the mean of all channels' variances.
+        """
+        own = self.frames[frame]
+        exposed = np.maximum(own.gain * light + own.offset, 0)
+        return (own.shot * exposed + own.read) * self.noise_profile.factor(exposed, channel) / own.gain**2
 
     def validity(self, frame: int) -> np.ndarray:
         """One frame's entry in `valid`."""

@@ -9,6 +9,7 @@ import numpy as np
 from .._input.options import SCALES
 from ..errors import InputError
 from .frame import CoarseMap, FrameModel
+from .noise import NoiseProfile
 from .parameters import Parameters
 
 Model = TypeVar("Model", bound=Parameters)
@@ -37,7 +38,8 @@ def _findings(model: Parameters) -> Findings:
     yield "the brightness", _finite(model.brightness) and model.brightness > 0
     yield "the smoothing", _finite(model.smoothing) and model.smoothing > 0
     yield "the aliasing", _finite(model.aliasing) and model.aliasing >= 0
-    yield "the coherence", _finite(model.coherence) and model.coherence > 0
+    yield "the noise profile", _is_profile(model.noise_profile, model.channels)
+    yield "what is kept", model.keep in ("reference", "common")
     yield "the overlay", _is_map(model.overlay, (-1, -1), 0, 1)
 
     response, camera, cfa, lens = model.response, model.camera, model.cfa, model.lens
@@ -72,7 +74,7 @@ def _frame_findings(frame: FrameModel, model: Parameters) -> Findings:
     yield "the shake", _shares(shake.weights) and shake.reach(model.camera.jacobians(model.corners)) < LONGEST_SHAKE
     yield "the grid of zones", shake.places is None or _is_whole_grid(shake.places, shake.weights)
     yield "the flow", _is_map(frame.flow, (-1, -1, 2))
-    yield "the agreement", _is_map(frame.agreement, (-1, -1), 0, 1)
+    yield "the weight prior", _is_map(frame.weight_prior, (-1, -1), 0, 1)
     yield "the signature", frame.signature is None or _lies_within(frame.signature, model.size)
     if frame.usable is not None:
         rows, columns = model.size
@@ -85,6 +87,14 @@ def _is_map(coarse: CoarseMap | None, shape: tuple[int, ...], lowest: float = -n
     placed = _finite((coarse.step, *coarse.origin), shape=(3,)) and coarse.step > 0
     sound = placed and coarse.values.dtype == np.float32 and _finite(coarse.values, shape=shape)
     return sound and lowest - ROUNDING <= coarse.values.min() and coarse.values.max() <= highest + ROUNDING
+
+
+def _is_profile(profile: NoiseProfile, channels: int) -> bool:
+    levels, factors, correlation = profile.levels, profile.factors, profile.correlation
+    if not (_finite(levels, (-1,)) and _finite(factors, (-1, len(levels))) and _finite(correlation, (-1, -1, -1))):
+        return False
+    shaped = {len(factors), len(correlation)} <= {1, channels} and all(side % 2 for side in correlation.shape[1:])
+    return shaped and bool((np.diff(levels) >= 0).all()) and factors.min() > 0 and correlation[0].sum() > 1e-9
 
 
 def _rises_from_0_to_1(curve: tuple[float, ...]) -> bool:

@@ -1,8 +1,8 @@
 """Numba kernels for a smooth field of 2-vectors u on a grid:
 
-minimise  Σ_p ( u_pᵀ M_p u_p − 2 b_pᵀ u_p )  +  Σ_pq t_pq ‖u_p − u_q‖²
+minimise  Σ_p ( u_pᵀ M_p u_p − 2 b_pᵀ u_p )  +  Σ_pq t_pq ‖u_p − u_q‖²,  with edge weights t
 
-`system` is (rows + 2, columns + 2, 7), with a border of zeros: M's three entries, b, and the ties t down and right.
+`system` is (rows + 2, columns + 2, 7), with a border of zeros: M's three entries, b, and t down and right.
 """
 
 import numpy as np
@@ -15,15 +15,18 @@ def _balance(system: np.ndarray, field: np.ndarray, i: int, j: int) -> tuple[flo
     """A node's two diagonal entries, and its two residuals."""
     up, down, left, right = system[i - 1, j, 5], system[i, j, 5], system[i, j - 1, 6], system[i, j, 6]
     a, b, c = system[i, j, 0], system[i, j, 1], system[i, j, 2]
-    u, v, ties = field[i, j, 0], field[i, j, 1], up + down + left + right
+    u, v, edges = field[i, j, 0], field[i, j, 1], up + down + left + right
     near_u = (
         up * field[i - 1, j, 0] + down * field[i + 1, j, 0] + left * field[i, j - 1, 0] + right * field[i, j + 1, 0]
     )
     near_v = (
         up * field[i - 1, j, 1] + down * field[i + 1, j, 1] + left * field[i, j - 1, 1] + right * field[i, j + 1, 1]
     )
-    first, second = system[i, j, 3] + near_u - (a + ties) * u - b * v, system[i, j, 4] + near_v - (c + ties) * v - b * u
-    return a + ties, c + ties, first, second
+    first, second = (
+        system[i, j, 3] + near_u - (a + edges) * u - b * v,
+        system[i, j, 4] + near_v - (c + edges) * v - b * u,
+    )
+    return a + edges, c + edges, first, second
 
 
 @compiled
@@ -58,8 +61,10 @@ def slope_votes(field: np.ndarray, down: int, across: int) -> np.ndarray:
 
 
 @compiled
-def tie(system: np.ndarray, field: np.ndarray, across: int, votes: np.ndarray, tension: float, step: float) -> None:
-    """Set the ties along one axis, and add their pull towards the slope that the smoothed `votes` give."""
+def weigh_edges(
+    system: np.ndarray, field: np.ndarray, across: int, votes: np.ndarray, smoothness: float, step: float
+) -> None:
+    """Set the edge weights along one axis, and add their gradient towards the slope that the smoothed `votes` give."""
     down = 1 - across
     for i in range(1, len(field) - 1 - down):
         for j in range(1, field.shape[1] - 1 - across):
@@ -67,7 +72,7 @@ def tie(system: np.ndarray, field: np.ndarray, across: int, votes: np.ndarray, t
             slopes, square = (votes[1, i - 1, j - 1] * share, votes[2, i - 1, j - 1] * share), 0.0
             for k in range(2):
                 square += (field[i + down, j + across, k] - field[i, j, k] - slopes[k]) ** 2
-            system[i, j, 5 + across] = strength = tension / (1 + square / step**2)
+            system[i, j, 5 + across] = strength = smoothness / (1 + square / step**2)
             for k in range(2):
                 system[i + down, j + across, 3 + k] += strength * slopes[k]
                 system[i, j, 3 + k] -= strength * slopes[k]
@@ -100,7 +105,7 @@ def relax(system: np.ndarray, field: np.ndarray) -> None:
 def coarsen(system: np.ndarray, field: np.ndarray, coarse: np.ndarray) -> None:
     """Add up the problem for a correction that is constant on squares of four nodes.
 
-    Its steps overstate the roughness of the smooth correction that they stand for, so the ties are weakened.
+    Its steps overstate the roughness of the smooth correction that they stand for, so the edges are weakened.
     """
     for i in range(1, len(field) - 1):
         for j in range(1, field.shape[1] - 1):

@@ -7,10 +7,11 @@ import numpy as np
 from ..model.frame import CoarseMap, FrameModel
 from ..operators.filters import block_means, smooth
 from ..operators.warp import rescaling
-from ._multigrid import block_moments, coarsen, refine, relax, slope_votes, tie
+from ._multigrid import block_moments, coarsen, refine, relax, slope_votes, weigh_edges
 
 FLOW_BLOCK = 4  # pixels of an overview between the nodes of its flow
-CYCLES = 3
+FAINT = 0.15  # squared slopes in noise variances; see `clear_of_noise`
+CYCLES = 3  # of multigrid, each with the edge weights of the last
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,27 +44,33 @@ class Misfit:
         (u, v), (aa, ab, bb, ar, br, rr) = np.moveaxis(field - self.field, 2, 0), self.moments
         return rr - 2 * (ar * u + br * v) + aa * u * u + 2 * ab * u * v + bb * v * v
 
-    def best(self, tension: float, step: float, blocks: np.ndarray | float = 1.0) -> np.ndarray:
-        """The field of least misfit in some `blocks`, plus `tension` times its squared differences.
+    def best(self, smoothness: float, step: float, blocks: np.ndarray | float = 1.0) -> np.ndarray:
+        """The field of least misfit in some `blocks`, plus `smoothness` times its squared differences.
 
         With a finite `step`, differences count from their local mean, so a thing may turn; and one far above `step`
         costs little more, so the field may jump at its edge.
         """
         (u, v), (aa, ab, bb, ar, br, _) = np.moveaxis(self.field, 2, 0), self.moments * blocks
-        damping = 1e-6 * tension  # where nothing is known, the field stays
+        damping = 1e-6 * smoothness  # where nothing is known, the field stays
         aa, bb = aa + damping, bb + damping
         field = np.pad(self.field.astype(float), [(1, 1), (1, 1), (0, 0)])
         system, level = np.zeros((*field.shape[:2], 7)), np.zeros((3, *u.shape), np.float32)
         inner, nodes = field[1:-1, 1:-1], system[1:-1, 1:-1]
         nodes[..., :3] = np.stack([aa, ab, bb], axis=-1)
-        pull = np.stack([ar + aa * u + ab * v, br + ab * u + bb * v], axis=-1)
+        gradient = np.stack([ar + aa * u + ab * v, br + ab * u + bb * v], axis=-1)
         for _ in range(CYCLES):
-            nodes[..., 3:5] = pull
+            nodes[..., 3:5] = gradient
             for across in (0, 1):
                 votes = smooth(slope_votes(field, 1 - across, across), 3) if np.isfinite(step) else level
-                tie(system, field, across, votes, float(tension), float(step))
+                weigh_edges(system, field, across, votes, float(smoothness), float(step))
             _cycle(system, field)
         return inner.astype(np.float32)
+
+    def clear_of_noise(self) -> "Misfit":
+        """With less say for blocks so faint that their slopes may be noise, which flow would match to other noise."""
+        aa, _, bb, *_ = self.moments
+        share = (aa + bb) ** 2 / ((aa + bb) ** 2 + FAINT**2)
+        return Misfit(self.field, np.concatenate([self.moments[:5] * share, self.moments[5:]]))
 
     def halves(self) -> np.ndarray:
         """A checkerboard of the blocks: the half to fit to, if the other is to judge the fit."""

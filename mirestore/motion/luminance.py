@@ -192,17 +192,20 @@ def reduce(image: np.ndarray, step: int) -> np.ndarray:
     return shrink(image[: rows * step, : columns * step], (rows, columns))
 
 
-def filled(image: np.ndarray) -> np.ndarray:
-    """The image with each NaN replaced by a mean of its surroundings."""
-    unknown = np.isnan(image)
+def filled(planes: np.ndarray) -> np.ndarray:
+    """A picture, or each of a stack, with each NaN replaced by a mean of its surroundings."""
+    unknown = np.isnan(planes)
     if not unknown.any():
-        return image
+        return planes
+    if planes.ndim > 2:
+        return np.array([filled(plane) for plane in planes])
     if unknown.all():
-        return np.zeros_like(image)
-    half = (-(-image.shape[1] // 2), -(-image.shape[0] // 2))
+        return np.zeros_like(planes)
+    quarter, picture = (-(-planes.shape[1] // 4), -(-planes.shape[0] // 4)), planes.copy()
+    picture[unknown] = 0
     total, share = (
-        cv2.resize(plane, half, interpolation=cv2.INTER_AREA)
-        for plane in (np.where(unknown, np.float32(0), image), (~unknown).astype(np.float32))
+        cv2.resize(each, quarter, interpolation=cv2.INTER_AREA) for each in (picture, (~unknown).astype(np.float32))
     )
     coarse = filled(np.divide(total, share, out=np.full_like(total, np.nan), where=share > 0))
-    return np.where(unknown, cv2.resize(coarse, image.shape[::-1]), image)
+    np.copyto(picture, cv2.resize(coarse, planes.shape[::-1]), where=unknown)
+    return picture

@@ -1,8 +1,10 @@
-"""A frame beside the reference alone, before there is any estimate of the scene.
+"""A frame beside one other, before there is any estimate of the scene.
 
 Both are first blurred by the other's shake, so that they differ only where the scene, the light or the focus does.
 Lengths are in pixels of the overviews.
 """
+
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -15,97 +17,108 @@ from ..operators.poses import CUBIC_REACH
 from ..operators.warp import project
 from .fields import FLOW_BLOCK, Misfit
 from .luminance import OVERVIEW_PIXELS, filled
+from .robust import GROSS_ERROR, SLIP, robust_weight
 
 LOW_PASSED_NOISE = 1 / (4 * np.pi)  # what a Gaussian of one pixel leaves; aliasing falls under it too
+NOISE_RANGE = 0.03, 3.0  # of the flattest parts' misfit over the model's noise; beyond it, that is no noise
+FLAT_MISFIT = 0.75  # the median misfit of noise alone
+DARKEST = 0.005  # of the scene's brightness; the noise of black is not taken to be less than there
 LEAST_FOLLOWED = 0.01  # of the picture; flow mends as much by chance
-PAIR_WINDOW = 1.6  # over which mismatch is averaged
-SLIP = 0.1  # the misalignment that is left to the joint estimate; half as much again for each pixel of shake
-GROSS_ERROR = 5.0  # standard deviations; more counts against its own pixel alone, which keeps masks tight
-CHANCE = 1.5  # the misfit, in noise variances, up to which a sample has full trust
+WINDOW = 1.6  # over which the misfit is averaged
 
 
 class Pair:
-    """A grey frame and the reference, on the frame's grid and at the reference's exposure.
+    """A grey frame and its partner, on the frame's grid and at the reference's exposure.
 
     Attributes
     ----------
     ours, theirs : ndarray
-        The frame's light and the reference's.
+        The frame's light and the partner's.
     known : ndarray
         1 where both are.
     variance : ndarray
         Of the noise in their difference.
+    noise : float
+        How many times that the last `misfit` found in the flattest parts, which no motion disturbs.
     """
 
-    def __init__(self, burst: Burst, model: Parameters, index: int) -> None:
-        assert model.reference is not None
-        frame, first, self.brightness = model.frames[index], model.frames[model.reference], model.brightness
-        light, reference = (
+    def __init__(self, burst: Burst, model: Parameters, index: int, partner: int) -> None:
+        frame, first, self.brightness = model.frames[index], model.frames[partner], model.brightness
+        light, other_light = (
             burst[each] if (valid := burst.valid[each]) is None else np.where(valid, burst[each], np.float32(np.nan))
-            for each in (index, model.reference)
+            for each in (index, partner)
         )
-        rows, columns = frame.positions(np.eye(3), model.size, np.eye(3))
-        aligned = cv2.remap(reference, columns, rows, cv2.INTER_CUBIC, borderValue=np.nan)
+        rows, columns = frame.positions(np.eye(3), model.size, np.linalg.inv(first.motion))
+        aligned = cv2.remap(
+            (other_light - first.offset) / first.gain, columns, rows, cv2.INTER_CUBIC, borderValue=np.nan
+        )
         self.ours, ours_known = _as_if_shaken((light - frame.offset) / frame.gain, model, first.shake, frame.motion)
         self.theirs, theirs_known = _as_if_shaken(aligned, model, frame.shake, frame.motion)
         self.known = (~dilated(~(ours_known & theirs_known), 1)).astype(np.float32)
 
-        level = smooth(self.theirs, 3).clip(0) + 0.05 * model.brightness
-        self.variance = first.variance(level) + frame.variance(level)
-        self._lead = np.maximum(1, first.variance(level) / frame.variance(level) / 2)
-        self._unit = smooth(self.known, PAIR_WINDOW).clip(0.3) * self.variance * LOW_PASSED_NOISE
-        slip = SLIP * (1 + float(model.shake_extents[[index, model.reference]].mean()) / 2)
-        self._deviation = np.sqrt(self.variance + slip**2 * _steepness(self.ours, 1))
-        self._slipped = slip**2 * _steepness(self.ours, PAIR_WINDOW) / (self.variance * LOW_PASSED_NOISE)
+        level = smooth(self.theirs, 3).clip(0) + DARKEST * model.brightness
+        own, other = (
+            cv2.resize(model.variance(each, level[::4, ::4]).astype(np.float32), level.shape[::-1])
+            for each in (index, partner)
+        )
+        self.variance = (own + other) * np.float32(model.noise_profile.passed(1))
+        self._lead = np.maximum(1, other / own / 2)
+        self._unit = smooth(self.known, WINDOW).clip(0.3) * self.variance * LOW_PASSED_NOISE
+        slip = SLIP * (1 + float(model.shake_extents[[index, partner]].mean()) / 2)
+        self._limit = GROSS_ERROR * np.sqrt(self.variance + slip**2 * _steepness(self.ours, 1))
+        self._slipped = slip**2 * _steepness(self.ours, WINDOW) / (self.variance * LOW_PASSED_NOISE)
+        # Each frame's noise has passed through the other's kernel.
+        kernels = (np.pad(replace(model, scale=1).kernel(each), 4).astype(np.float32) for each in (index, partner))
+        self._passed = float(np.mean([np.sum(smooth(kernel, 1) ** 2) for kernel in kernels])) / LOW_PASSED_NOISE
+        self.noise = 1.0
 
-    def mismatch(self, ours: np.ndarray | None = None, theirs: np.ndarray | None = None) -> np.ndarray:
-        """The local energy of the difference at low frequencies: 1 for the noise that the model expects."""
-        difference = (self.ours if ours is None else ours) - (self.theirs if theirs is None else theirs)
-        difference *= self.known
-        limit = GROSS_ERROR * self._deviation
-        usual = 1.3 * smooth(np.abs(smooth(difference.clip(-limit, limit), 1)), PAIR_WINDOW) ** 2 / self._unit
-        return usual * np.maximum(1, smooth((difference / limit) ** 2, 0.5))
+    def misfit(self) -> np.ndarray:
+        """The local energy of the difference at low frequencies: about 1 where the frames agree."""
+        energy, known = self._energy(self.theirs), self.known[::3, ::3] > 0
+        if known.any():
+            energies, slipped = energy[::3, ::3][known], self._slipped[::3, ::3][known]
+            flat = np.median(energies[slipped <= np.quantile(slipped, 1 / 4)])
+            self.noise = float(np.clip(flat / FLAT_MISFIT / self._passed, *NOISE_RANGE))
+        return energy / self._allowance
 
-    def noise(self, mismatch: np.ndarray) -> float:
-        """The usual mismatch of the flattest parts, which no motion disturbs."""
-        known = self.known[::3, ::3] > 0
-        if not known.any():
-            return 1.0
-        mismatches, slipped = mismatch[::3, ::3][known], self._slipped[::3, ::3][known]
-        return max(float(np.median(mismatches[slipped <= np.quantile(slipped, 0.25)])), 1e-3)
+    def weight_prior(self, misfit: np.ndarray) -> np.ndarray:
+        """The frame's robust weight.
 
-    def allowance(self, noise: float) -> np.ndarray:
-        """The mismatch to expect of a frame that agrees."""
-        return noise + self._slipped
-
-    def agreement(self, misfit: np.ndarray) -> np.ndarray:
-        """The frame's trust, given its mismatch over its allowance.
-
-        A frame that is far cleaner than the reference, as in a bracket, would outweigh it. What it misses counts so
+        A frame that is far cleaner than its partner, as in a bracket, would outweigh it. What it misses counts so
         much more, and where nothing is known it has no lead.
         """
-        return 1 / (1 + (misfit - CHANCE).clip(0) * self._lead + (1 - self.known) * (self._lead**2 - 1))
+        return 1 / (1 / robust_weight(misfit, self._lead) + (1 - self.known) * (self._lead**2 - 1))
 
-    def misfit(self, allowance: np.ndarray, trust: np.ndarray) -> Misfit:
+    def flow_misfit(self, prior: np.ndarray) -> Misfit:
         """Of a slight flow from here on, in blocks twice as wide as its own: neighbours then share little noise."""
         ours, theirs = cv2.pyrDown(self.ours), cv2.pyrDown(self.theirs)
-        weights = (self.known * np.sqrt(trust) / (self.variance * allowance * LOW_PASSED_NOISE))[::2, ::2]
+        weights = (self.known * np.sqrt(prior) / (self.variance * self._allowance * LOW_PASSED_NOISE))[::2, ::2]
         field = np.zeros((*block_means(ours, FLOW_BLOCK).shape, 2), np.float32)
-        return Misfit.of(field, slopes(ours + theirs) / 4, ours - theirs, weights, FLOW_BLOCK)
+        return Misfit.of(field, slopes(ours + theirs) / 4, ours - theirs, weights, FLOW_BLOCK).clear_of_noise()
 
-    def follow(self, mismatch: np.ndarray, allowance: np.ndarray) -> np.ndarray | None:
-        """Find dense flow from our pixels to theirs, and move theirs by it around wherever it halves the mismatch.
+    def follow(self, misfit: np.ndarray) -> np.ndarray | None:
+        """Find dense flow from our pixels to theirs, and move theirs by it around wherever it halves the misfit.
 
         None if that is hardly anywhere.
         """
         flow = _dense_flow(*(np.sqrt(light.clip(0) + self.brightness / 12) for light in (self.ours, self.theirs)))
-        gain = np.log((mismatch + allowance) / (self.mismatch(theirs=_displaced(self.theirs, flow)) + allowance))
+        gain = np.log((misfit + 1) / (self._energy(_displaced(self.theirs, flow)) / self._allowance + 1))
         better = dilated(smooth(gain * self.known, 4) > np.log(2) * smooth(self.known, 4), 4)
         if better.mean() < LEAST_FOLLOWED:
             return None
         flow *= better[..., None]
         self.theirs = _displaced(self.theirs, flow)
         return flow
+
+    @property
+    def _allowance(self) -> np.ndarray:
+        return self.noise * self._passed + self._slipped
+
+    def _energy(self, theirs: np.ndarray) -> np.ndarray:
+        difference, limit = (self.ours - theirs) * self.known, self._limit
+        # Averaging the roots keeps a misfit from spreading.
+        usual = 1.3 * smooth(np.abs(smooth(difference.clip(-limit, limit), 1)), WINDOW) ** 2 / self._unit
+        return usual * np.maximum(1, smooth((difference / limit) ** 2, 0.5))
 
 
 def _steepness(light: np.ndarray, window: float) -> np.ndarray:

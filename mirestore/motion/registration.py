@@ -1,19 +1,25 @@
 """The first alignment of a frame with the reference. It only starts the joint estimate, so it favours robustness."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 from scipy.fft import irfft2, rfft2
 
+from ..operators import fft
 from ..operators.filters import smooth
 from ..operators.warp import project, rescaling
 from .luminance import Luminance, filled, reduce
 
 SEARCH_SIDE = 64  # pixels across the picture in the search for shift and roll: even a long shake is small there
 FINEST_SIDE = 256
-SEARCH_ROLLS = np.radians([0, 4, -4, 8, -8, 13, -13, 18, -18, 24, -24, 30, -30])
+# A telescope that swings over, or a camera held the other way, turns a frame by half a circle.
+SEARCH_ROLLS = np.radians([0, 180, 4, -4, 8, -8, 176, 184, 13, -13, 18, -18, 24, -24, 30, -30])
 CONVINCING = 0.8  # a correlation that ends the search over rolls
+TURN_COST = 0.08  # by which a turned frame has to match better; a round or faint thing matches every way
+HIGHER_PEAK = 1.1  # by which another shift has to match better at the finest step
+FLAT_ENERGY = 0.3  # of the mean; flatter parts are not raised to the contrast of the rest
 LEAST_OVERLAP = 0.35
 PERSPECTIVE_GAIN = 0.75  # a homography has to cut the mismatch to this share, or it is fitting the blur
 SWAP_AXES = np.array([[0.0, 1, 0], [1, 0, 0], [0, 0, 1]])
@@ -36,11 +42,15 @@ def register(luminance: Luminance, frame: int, reference: int) -> Registration:
     for step in steps:
         moving, fixed = (_detail(luminance.reduced(index, step)) for index in (frame, reference))
         to_frame = rescaling(step * luminance.reduction)
-        guess = _search(moving, fixed) if step == steps[0] else np.linalg.inv(to_frame) @ motion @ to_frame
+        guess = (
+            searched(moving, fixed, SEARCH_ROLLS) if step == steps[0] else np.linalg.inv(to_frame) @ motion @ to_frame
+        )
+        if step == steps[-1] != steps[0]:
+            guess = _best_shift(moving, fixed, guess)
         rigid = np.allclose(guess[2, :2], 0)
-        guess, score = _refine(moving, fixed, guess, cv2.MOTION_EUCLIDEAN if rigid else cv2.MOTION_HOMOGRAPHY)
+        guess, score = refined(moving, fixed, guess, cv2.MOTION_EUCLIDEAN if rigid else cv2.MOTION_HOMOGRAPHY)
         if rigid:
-            bent, bent_score = _refine(moving, fixed, guess, cv2.MOTION_HOMOGRAPHY)
+            bent, bent_score = refined(moving, fixed, guess, cv2.MOTION_HOMOGRAPHY)
             if 1 - bent_score < PERSPECTIVE_GAIN * (1 - score):
                 guess, score = bent, bent_score
         motion, aligned = to_frame @ guess @ np.linalg.inv(to_frame), resample(fixed, guess)
@@ -70,10 +80,11 @@ def resample(
 
 def _detail(light: np.ndarray) -> np.ndarray:
     """A band-pass of the light's root at even contrast, so that no lamp, caption or shading decides the match."""
-    root = np.sqrt(filled(light).clip(0))
-    detail = smooth(root, 0.8) - smooth(root, np.sqrt(root.size) / 16)
-    energy = smooth(detail * detail, np.sqrt(root.size) / 16)
-    detail /= np.sqrt(energy + 0.3 * float(energy.mean()) + (1e-4 * float(root.mean())) ** 2 + 1e-30)
+    light = filled(light).clip(0)
+    root, wide = np.sqrt(light + float(light.mean())), max(3, np.sqrt(light.size) / 16)
+    detail = smooth(root, 1) - smooth(root, wide)
+    energy = smooth(detail * detail, wide)
+    detail /= np.sqrt(energy + FLAT_ENERGY * float(energy.mean()) + (1e-4 * float(root.mean())) ** 2 + 1e-30)
     return detail / max(float(detail.std()), 0.1)
 
 
@@ -85,7 +96,7 @@ def _usual_correlation(first: np.ndarray, second: np.ndarray) -> float:
     return float(np.median(both / np.sqrt(ours * theirs + 1e-12)))
 
 
-def _search(moving: np.ndarray, fixed: np.ndarray) -> np.ndarray:
+def searched(moving: np.ndarray, fixed: np.ndarray, rolls: Iterable[float]) -> np.ndarray:
     """The rigid motion of highest correlation, over all shifts and a few rolls."""
     centre, shape = (np.array(fixed.shape) - 1) / 2, 2 * np.array(fixed.shape)
 
@@ -94,7 +105,7 @@ def _search(moving: np.ndarray, fixed: np.ndarray) -> np.ndarray:
 
     theirs = spectra(fixed, np.ones(fixed.shape))[[0, 2, 0, 1]]
     best, best_score = np.eye(3), 0.0
-    for roll in SEARCH_ROLLS:
+    for roll in rolls:
         turn = np.array([[np.cos(roll), -np.sin(roll), 0], [np.sin(roll), np.cos(roll), 0], [0, 0, 1]])
         turn[:2, 2] = centre - turn[:2, :2] @ centre
         turned = resample(moving, np.linalg.inv(turn))
@@ -103,7 +114,7 @@ def _search(moving: np.ndarray, fixed: np.ndarray) -> np.ndarray:
         overlap, energy = area / fixed.size, (their_energy * our_energy).clip(1e-6)
         # Small overlaps match by chance more easily.
         scores = product / np.sqrt(energy) * overlap.clip(0) ** 0.25 * (overlap > LEAST_OVERLAP)
-        if scores.max() > best_score + 0.02:
+        if scores.max() > best_score + TURN_COST * bool(roll):
             shift = (np.unravel_index(scores.argmax(), scores.shape) + shape // 2) % shape - shape // 2
             best, best_score = rescaling(1, shift) @ turn, scores.max()
         if best_score > CONVINCING:
@@ -111,7 +122,19 @@ def _search(moving: np.ndarray, fixed: np.ndarray) -> np.ndarray:
     return best
 
 
-def _refine(moving: np.ndarray, fixed: np.ndarray, motion: np.ndarray, kind: int) -> tuple[np.ndarray, float]:
+def _best_shift(moving: np.ndarray, fixed: np.ndarray, motion: np.ndarray) -> np.ndarray:
+    """The motion, or that of a higher peak: coarse pixels cannot tell lines of text apart, and they dilute stars."""
+    shape = np.array([fft.fast_length(length + length // 4) for length in fixed.shape])
+    views = [np.nan_to_num(resample(fixed, each)) for each in (motion, np.eye(3))]
+    spectra = fft.padded_spectra(np.array([*views, moving]), tuple(shape))
+    surfaces = fft.irfft2(spectra[:2], spectra[2].conj())
+    which, *peak = np.unravel_index(surfaces.argmax(), surfaces.shape)
+    if surfaces.max() < HIGHER_PEAK * surfaces[0][np.ix_(*[[-1, 0, 1]] * 2)].max():
+        return motion
+    return (motion, np.eye(3))[which] @ rescaling(1, (peak + shape // 2) % shape - shape // 2)
+
+
+def refined(moving: np.ndarray, fixed: np.ndarray, motion: np.ndarray, kind: int) -> tuple[np.ndarray, float]:
     """ECC from `motion`, and the correlation reached. If it fails or runs away, `motion` and 0."""
     rows = 3 if kind == cv2.MOTION_HOMOGRAPHY else 2
     found = SWAP_AXES @ (motion / motion[2, 2]) @ SWAP_AXES

@@ -1,23 +1,26 @@
 """The model that the blind solver starts from: a reference, a first alignment, exposures, and which frames belong."""
 
 import warnings
+from collections.abc import Container
 from dataclasses import replace
 from functools import partial
 
-import cv2
 import numpy as np
 
 from .._runtime.threads import parallel_map
+from ..detail import best_first
 from ..errors import InputError, RestorationWarning
 from ..model.forward import ForwardModel
 from ..model.frame import FrameModel
 from ..model.parameters import BRACKET_STOPS
 from ..operators import Camera
 from ..operators.warp import project, rescaling
-from .luminance import Luminance, filled
+from .fixed_pattern import behind_fixed_pattern
+from .luminance import Luminance
 from .registration import Registration, distinctness, register
 
 RELATED = 0.45  # a frame belongs if its likeness is this share of what its noise and the reference's would allow
+NO_CHANCE = 0.33  # unrelated pictures reach no more, however they are shifted and turned
 FEATURELESS = 0.5  # below this distinctness, frames cannot be told apart or aligned
 
 
@@ -25,15 +28,19 @@ def first_model(
     luminance: Luminance,
     reference: int | None,
     scale: int,
+    motion: str | None = "homography",
     initial: ForwardModel | None = None,
-    shifts_only: bool = False,
+    copies: Container[int] = (),
 ) -> ForwardModel:
     """Frames at rest and roughly aligned. With no `reference`, it is the sharpest frame that belongs.
 
-    An `initial` model gives its own motion, shakes and lens instead.
+    An `initial` model gives its own shakes and lens. It gives its motion too, unless that is the identity throughout
+    and `motion` says that a "translation" or a "homography" is to be found.
     """
     burst = luminance.burst
-    usable = [index for index, valid in enumerate(burst.valid) if valid is None or valid.any()]
+    usable = [
+        index for index, valid in enumerate(burst.valid) if (valid is None or valid.any()) and index not in copies
+    ]
     if not usable or (reference is not None and reference not in usable):
         raise InputError(f"{burst.names[reference or 0]} is the reference, but none of its pixels are valid")
     masks = [None if valid is None else np.packbits(valid, axis=1) for valid in burst.valid]
@@ -42,7 +49,11 @@ def first_model(
             FrameModel(frame.motion, frame.flow, frame.shake, usable=masks[index], used=frame.used and index in usable)
             for index, frame in enumerate(initial.frames)
         )
-        return replace(initial, frames=frames, response=luminance.response, history=(), overlay=None, coherence=1.0)
+        model = replace(initial, frames=frames, response=luminance.response, history=(), overlay=None)
+        if motion is None or not np.allclose(initial.motion, np.eye(3)) or initial.history:
+            return model
+        left_out = set(range(len(burst))) - set(model.used)
+        return _with_motion_of(model, first_model(luminance, reference, scale, motion, copies=left_out))
     luminance.prepare(np.inf)
     clarity = parallel_map(lambda index: distinctness(luminance, index), range(len(burst)))
 
@@ -51,13 +62,11 @@ def first_model(
         if index == other:
             return Registration(np.eye(3), 1.0)
         found = register(luminance, index, other)
-        if (
-            max(clarity[index], clarity[other]) < FEATURELESS
-        ):  # flat, or all fine grain, which is not noise if it matches
+        if max(clarity[index], clarity[other]) < FEATURELESS:  # flat, or fine grain, which is no noise if it matches
             return found if found.likeness > FEATURELESS else Registration(np.eye(3), 1.0)
-        return found if found.likeness >= RELATED * max(possible, FEATURELESS) else None
+        return found if found.likeness >= min(RELATED * max(possible, FEATURELESS), NO_CHANCE) else None
 
-    for chosen in [reference] if reference is not None else sorted(usable, key=lambda i: -_sharpness(luminance, i)):
+    for chosen in [reference] if reference is not None else best_first(luminance.burst, usable):
         found = dict(zip(usable, parallel_map(partial(related, other=chosen), usable), strict=True))
         strays = [index for index in usable if found[index] is None]
         # If no frame matches this one, and two of them match each other, this is the stray.
@@ -69,16 +78,18 @@ def first_model(
         if partner != chosen and (before := found[partner]) and (step := related(index, partner)):
             found[index] = Registration(before.motion @ step.motion, step.likeness)
     for index in range(len(burst)):
-        if found.get(index) is None:
+        if found.get(index) is None and index not in copies:
             cause = f"it does not show the scene of {burst.names[chosen]}" if index in usable else "it is all masked"
             warnings.warn(f"{burst.names[index]} is left out: {cause}", RestorationWarning, stacklevel=6)
 
+    motions = behind_fixed_pattern(luminance, {index: match.motion for index, match in found.items() if match}, chosen)
     frames = tuple(
-        FrameModel(match.motion, usable=mask) if (match := found.get(index)) else FrameModel(used=False)
+        FrameModel(motions[index], usable=mask) if index in motions else FrameModel(used=False)
         for index, mask in enumerate(masks)
     )
     model = ForwardModel(burst.size, burst.channels, frames, _camera(luminance, chosen), scale, chosen)
-    return _restricted(replace(model, response=luminance.response, cfa=burst.cfa), shifts_only)
+    model = replace(model, response=luminance.response, cfa=burst.cfa)
+    return _shifts_only(model) if motion == "translation" else model
 
 
 def exposure_partners(luminance: Luminance, frames: list[int], reference: int) -> dict[int, int]:
@@ -97,21 +108,18 @@ def exposure_partners(luminance: Luminance, frames: list[int], reference: int) -
     return partners
 
 
-def realigned(luminance: Luminance, model: ForwardModel, shifts_only: bool) -> ForwardModel:
-    """The model with the first alignment made again, as when something that misled it has been masked."""
-    first = model.reference
-    assert first is not None
-    luminance.prepare(np.inf)
-    others = [index for index in model.used if index != first]
-    found = parallel_map(
-        lambda index: replace(model.frames[index], motion=register(luminance, index, first).motion), others
+def _with_motion_of(model: ForwardModel, registered: ForwardModel) -> ForwardModel:
+    """A kernel that lies off its centre has moved its frame too, which the registration took for motion."""
+    assert model.reference is not None
+    offsets = [frame.shake.mean[:2] - model.frames[model.reference].shake.mean[:2] for frame in model.frames]
+    frames = (
+        replace(own, motion=rescaling(1, offset) @ found.motion, used=found.used)
+        for own, found, offset in zip(model.frames, registered.frames, offsets, strict=True)
     )
-    return _restricted(model.with_frames(dict(zip(others, found, strict=True))), shifts_only)
+    return replace(model, frames=tuple(frames))
 
 
-def _restricted(model: ForwardModel, shifts_only: bool) -> ForwardModel:
-    if not shifts_only:
-        return model
+def _shifts_only(model: ForwardModel) -> ForwardModel:
     middle = np.array(model.size) / 2
     frames = (replace(frame, motion=rescaling(1, project(frame.motion, middle) - middle)) for frame in model.frames)
     return replace(model, frames=tuple(frames))
@@ -122,10 +130,3 @@ def _camera(luminance: Luminance, reference: int) -> Camera:
     facts = luminance.burst.metadata[reference]
     row, column = (np.array(facts.get("size", luminance.size)) - 1) / 2 - facts.get("origin", (0, 0))
     return Camera((float(row), float(column)), float(facts.get("focal_length") or np.inf))
-
-
-def _sharpness(luminance: Luminance, index: int) -> float:
-    """Gradient energy above the noise's scale, along the weaker axis, for a given exposure."""
-    light = filled(luminance.overviews[index]).clip(0)
-    root = cv2.GaussianBlur(np.sqrt(light / (light.mean() + 1e-30)), (0, 0), 1.0)
-    return float(np.sqrt(np.mean(np.diff(root, axis=0) ** 2) * np.mean(np.diff(root, axis=1) ** 2)))

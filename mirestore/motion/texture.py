@@ -5,7 +5,7 @@ import numpy as np
 
 from ..model.parameters import Parameters
 from ..operators.warp import project
-from .luminance import Luminance
+from .luminance import Luminance, shrink
 
 CROWDING = 3.0  # each further square of a district needs this many times the texture of one elsewhere
 
@@ -19,9 +19,7 @@ def textured_squares(
     """
     assert model.reference is not None
     size = np.array(luminance.size)
-    counts = np.maximum(1, np.ceil(size / width - 0.15)).astype(int)
-    starts = [np.linspace(0, max(0, length - width), count) for length, count in zip(size, counts, strict=True)]
-    corners = np.stack(np.meshgrid(*starts, indexing="ij"), axis=-1).reshape(-1, 2)
+    corners, counts = _grid(luminance.size, width)
     if len(corners) <= most:
         return corners
     # The weaker direction of the structure tensor: stripes say nothing of blur along them.
@@ -44,3 +42,30 @@ def textured_squares(
         members = order[district[order] == label]
         ranks[members] = np.arange(len(members))
     return corners[np.sort(np.argsort(-texture / CROWDING ** ranks.clip(0, 20), kind="stable")[: int(most)])]
+
+
+def varied_squares(luminance: Luminance, model: Parameters, width: float, most: int) -> np.ndarray:
+    """The corners of at most `most` squares: half of them well textured, and the others of every brightness."""
+    assert model.reference is not None
+    corners, counts = _grid(luminance.size, width)
+    if len(corners) <= most:
+        return corners.round()
+    light = np.where(luminance.clipped[model.reference], np.nan, luminance.overviews[model.reference])
+    levels = shrink(np.sqrt(np.abs(light)), tuple(counts)).ravel()
+    chosen = (
+        (corners[:, None] == textured_squares(luminance, model, width, most // 2, central=True)).all(axis=2).any(axis=1)
+    )
+    if np.isfinite(levels).any():
+        shares = np.linspace(0, 1, most - most // 2)
+        for level in (
+            np.nanquantile(levels, shares) + np.nanmin(levels) + shares * (np.nanmax(levels) - np.nanmin(levels))
+        ) / 2:
+            chosen[np.where(chosen | np.isnan(levels), np.inf, np.abs(levels - level)).argmin()] = True
+    return corners[chosen].round()
+
+
+def _grid(size: tuple[int, int], width: float) -> tuple[np.ndarray, np.ndarray]:
+    """The corners of squares that cover a frame, and their number down and across."""
+    counts = np.maximum(1, np.ceil(np.array(size) / width - 0.15)).astype(int)
+    starts = [np.linspace(0, max(0, length - width), count) for length, count in zip(size, counts, strict=True)]
+    return np.stack(np.meshgrid(*starts, indexing="ij"), axis=-1).reshape(-1, 2), counts

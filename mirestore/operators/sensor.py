@@ -60,19 +60,20 @@ class Sensor(LinearOperator):
     def output_shape(self) -> Shape:
         return self._warp.output_shape[1:]
 
-    @property
-    def exposure(self) -> np.ndarray | float:
-        """The whole factor g of each sample."""
-        return self.gain if self.shading is None else self.gain * self.shading
-
     def __call__(self, x: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         samples = self._warp(x[None], None if out is None else out[None])[0]
         return samples if self.shading is None else np.multiply(samples, self.shading, out=samples)
 
     def adjoint(self, y: np.ndarray, onto: np.ndarray | None = None) -> np.ndarray:
         check_floats(y, self.output_shape, "the input of Sensor.adjoint")
-        y = y if self.shading is None else y * self.shading
+        if self.shading is not None:  # one plane stands for all colours
+            y = y * (self.shading if len(y) > 1 else self.shading.mean(axis=0))
         return self._warp.adjoint(y[None], None if onto is None else onto[None])[0]
+
+    def spread(self, weights: np.ndarray, onto: np.ndarray) -> None:
+        """Add the sum of each row of Aᵀ W A for (h, w) weights to one plane, or to each colour's of a mosaic."""
+        exposure = self.gain if self.shading is None else self.gain * np.mean(self.shading**2, axis=0)
+        self._warp.adjoint((weights * exposure)[None, None], onto[None])
 
     def slopes(self, x: np.ndarray) -> np.ndarray:
         """The derivatives of the samples by their row and column: (2, channels or 1, h, w)."""

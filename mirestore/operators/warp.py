@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import cv2
 import numpy as np
 
 from .._runtime import memory
@@ -11,6 +12,8 @@ from . import _warp
 from .base import LinearOperator, Shape, check_floats, check_shape
 
 SPLINE_REACH = 2  # pixels that a sample may read on either side of its position
+_PREFILTER_TAPS = (np.sqrt(8) - 3) ** np.abs(np.arange(-5, 6))
+_PREFILTER_TAPS /= _PREFILTER_TAPS.sum()
 
 
 def spline_prefilter(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -19,6 +22,12 @@ def spline_prefilter(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     A blur comes before every warp in the model, so this costs nothing there, and nine taps do the work of dozens.
     """
     return 1 / ((0.75 + 0.25 * np.cos(rows)) * (0.75 + 0.25 * np.cos(columns)))
+
+
+def spline_coefficients(planes: np.ndarray) -> np.ndarray:
+    """The same filter on (channels, rows, columns) pixels, with one more pixel on every side."""
+    padded = (cv2.copyMakeBorder(plane, 1, 1, 1, 1, cv2.BORDER_REPLICATE) for plane in planes)
+    return np.array([cv2.sepFilter2D(plane, -1, _PREFILTER_TAPS, _PREFILTER_TAPS) for plane in padded])
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from ..burst import Burst
-from ..io import choosing, develop
+from ..detail import best_first
+from ..io import develop
 from ..model.forward import ForwardModel
 from ..operators.warp import project, rescaling
 
@@ -26,8 +27,8 @@ def shares(model: ForwardModel) -> np.ndarray:
 
 
 def sharpest_frame(burst: Burst, model: ForwardModel) -> int:
-    """Of the frames that were used, the one that `frames="best:1"` would read."""
-    return choosing.sharpest(((index, burst.select([index])) for index in model.used), 1)[0][0]
+    """Of the frames that were used, the one that `reference="best"` takes."""
+    return best_first(burst, model.used)[0]
 
 
 def coverage(model: ForwardModel) -> np.ndarray:
@@ -46,11 +47,11 @@ def coverage(model: ForwardModel) -> np.ndarray:
 
 
 def trust_map(model: ForwardModel, frame: int) -> np.ndarray:
-    """A frame's `agreement` over its own pixels; NaN where it is masked, or under the overlay."""
+    """A frame's `weight_prior` over its own pixels; NaN where it is masked, or under the overlay."""
     (grid, shape), own = _map_grid(model), model.frames[frame]
     step = int(grid[0, 0])
     known = (own.unmasked(*model.whole) & ~model.covered(*model.whole))[step // 2 :: step, step // 2 :: step]
-    trust = 1.0 if own.agreement is None else own.agreement.on_grid(grid, shape)
+    trust = 1.0 if own.weight_prior is None else own.weight_prior.on_grid(grid, shape)
     return np.where(known[: shape[0], : shape[1]], trust, np.nan)
 
 

@@ -18,9 +18,10 @@ from .. import __version__
 from .._runtime.atomic import whole_file
 from ..aligning import aligned_frame
 from ..burst import Burst
-from ..evaluation.baselines import enlarged
+from ..enlarging import enlarged
 from ..evaluation.compare import Comparison
 from ..evaluation.summary import Table, comparison_table
+from ..improvement import improvement
 from ..io import check_not_input
 from ..model.forward import ForwardModel
 from ..pipeline import fit
@@ -83,7 +84,7 @@ def restoration_section(burst: Burst, model: ForwardModel, image: np.ndarray) ->
     """The verdict, a slider from the sharpest frame to the result, and what the model found."""
     model.check(burst)
     *reference, sharpest = _frames_to_show(burst, model, model.reference or 0)
-    headline, *sentences = map(escape, verdict(model))
+    headline, *sentences = map(escape, verdict(model, improvement(burst, model, image)))
     points = "".join(f"<li>{sentence}</li>" for sentence in sentences)
     return (
         f'<div class="verdict"><strong>{headline}</strong><ul>{points}</ul></div>'

@@ -1,38 +1,32 @@
-"""What the model says of a restoration, in words."""
+"""What was gained and found in a restoration, in words."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from ..improvement import Improvement
 from ..model.forward import ForwardModel
 from .diagnostics import blur_lengths, coverage, displacements, largest_flow, zoned_frames
 
-# Shares of the picture that two frames or more back. The borders alone, where frames look elsewhere, can cost a tenth.
-NEARLY_ALL, MUCH = 0.85, 0.5
 LEAST_OFFSET = 0.1  # input pixels: frames that lie closer together than this hold the same samples
 
 
-def verdict(model: ForwardModel) -> list[str]:
-    """A headline, and then sentences on what was found. It judges how well the frames agree, and knows no truth."""
-    return [*_merging(model), *_left_out(model), *_blur(model), *_parts(model)]
+def verdict(model: ForwardModel, measured: Improvement) -> list[str]:
+    """A headline from the measured result, and then sentences on what the model found."""
+    return [measured.sentence(len(model.used)), *_merging(model), *_left_out(model), *_blur(model), *_parts(model)]
 
 
 def _merging(model: ForwardModel) -> list[str]:
     if len(model.used) == 1:
-        return ["One frame, restored alone.", "With nothing to merge, expect much less than from a burst."]
+        return ["With nothing to merge, expect much less than from a burst."]
     counts = coverage(replace(model, overlay=None))  # black bars are no failure to merge
     merged = float(np.mean(counts > 1))
     sentences = [
-        "The frames were merged."
-        if merged >= NEARLY_ALL
-        else "The frames were merged in part."
-        if merged >= MUCH
-        else "Most of the result comes from one frame.",
-        f"Two frames or more agree over {merged:.0%} of the picture, and a typical pixel draws on "
-        f"{np.median(counts):.0f} of {len(model)}.",
+        f"Two frames or more count over {merged:.0%} of the picture, and a typical pixel draws on "
+        f"{np.median(counts):.0f} of {len(model)}."
     ]
-    if merged < NEARLY_ALL:
-        sentences.append("Elsewhere the result is little better than a single frame; the maps of trust show where.")
+    if model.is_bracket:
+        sentences.append(f"The exposures span {np.ptp(np.log2(model.gain[model.used])):.1f} stops.")
     still = np.ptp(displacements(model)[model.used, :2], axis=0).max() < LEAST_OFFSET and not largest_flow(model)
     if model.scale > 1 and still:
         sentences.append("The frames hardly move, so enlarging them adds little detail.")
@@ -46,7 +40,7 @@ def _left_out(model: ForwardModel) -> list[str]:
 
 def _blur(model: ForwardModel) -> list[str]:
     if all(model.frames[index].shake.still for index in model.used):
-        return ["The model has no shake, so none was removed."]
+        return ["No shake was found, so none was removed."]
     sentences = [f"Blur of up to {blur_lengths(model)[model.used].max():.1f} pixels was modelled."]
     if zoned_frames(model):
         sentences.append("The blur changes along the frame, as under a rolling shutter.")
@@ -59,7 +53,9 @@ def _parts(model: ForwardModel) -> list[str]:
         f"Parts of the picture move on their own, by up to {flow:.1f} pixels, and were followed.": flow > 0,
         "The camera's tone curve was undone for the solve, and is in the result again.": bool(model.response.curve),
         "The colour balance differs between frames.": any(frame.balance is not None for frame in frames),
-        "The light varies over the frames, as with flicker.": any(frame.shading is not None for frame in frames),
+        "The light differs from place to place between frames, and was evened out.": any(
+            frame.shading is not None for frame in frames
+        ),
         "Something is fixed to the sensor, such as a caption. It comes from one frame.": model.overlay is not None,
     }
     return [sentence for sentence, holds in found.items() if holds]

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 from .._runtime.lazy import loader
 
-# Loaded on first use, since calibration imports this package, and the whole algorithm needs calibration.
-_HOMES = {"zhang_carin": "zhang2014"}
+# A whole method stands above this package, beside `pipeline`. Only its public name is here.
+_HOMES = {"zhang_carin": "baseline"}
 
 if TYPE_CHECKING:
-    from .zhang2014 import zhang_carin as zhang_carin
+    from ..baseline import zhang_carin as zhang_carin
 else:
-    __all__, __getattr__ = list(_HOMES), loader(__name__, _HOMES)
+    __all__, __getattr__ = list(_HOMES), loader("mirestore", _HOMES)

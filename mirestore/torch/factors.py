@@ -67,7 +67,8 @@ class Sampling(nn.Module):
             _spline_taps(np.array([sensor.positions[axis] for sensor in sensors]), length)
             for axis, length in enumerate((height, width))
         )
-        gains = np.broadcast_arrays(np.ones((1, 1, 1)), *(sensor.exposure for sensor in sensors))[1:]
+        exposures = (sensor.gain * (1 if sensor.shading is None else sensor.shading) for sensor in sensors)
+        gains = np.broadcast_arrays(np.ones((1, 1, 1)), *exposures)[1:]
         _register(
             self,
             corners=((layers * height + top) * width + left).ravel(),

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..calibration.levels import surveyed_response
+from ..calibration.photometry.levels import surveyed_response
 from ..model.forward import ForwardModel
 from ..model.frame import FrameModel
 from ..operators import Shake

@@ -25,7 +25,7 @@ def restore_video(
     levels: tuple[float, float] | None = None,
     encoding: Encoding | None = None,
     max_blur: float | None = None,
-    lens: np.ndarray | None = None,
+    lens: float | np.ndarray | None = None,
     smoothing: float | None = None,
     workers: int | None = None,
 ) -> Iterator[np.ndarray]:

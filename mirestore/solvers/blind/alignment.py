@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 
 from ..._runtime.threads import parallel_map
 from ...model.forward import ForwardModel
@@ -17,6 +16,8 @@ from .estimate import Estimate, patchwise
 BLOCK = 8  # samples along a side of the blocks within which a correction is taken as one shift
 OUTLIER = 3  # a block with this many times the usual misfit counts half
 LOUDEST = 10.0  # no block counts for more usual ones than this, so that a vivid thing in motion is outvoted
+SPARSEST = 0.01  # unless fewer than this share of them have more, as when a planet is all that there is
+FAINT = 0.1  # squared slopes under this share of the misfit may be noise, which would be matched to other noise
 LEAST_BENDING = 2.5e-4  # zoom, shear or perspective that any burst may have, as a share of the picture
 BENDING_SHARE = 0.6  # of what a burst seems to have; the rest is taken for noise, so that noisy frames stay rigid
 
@@ -85,11 +86,14 @@ def refined_motion(
     fields[:, 2:] *= not shifts_only
     aa, ab, bb, ar, br, rr, count = moments[seen].T
     variance = np.median(rr / count) + 1e-12
-    trust = 1 / (1 + (rr / count / (OUTLIER * variance)) ** 2) / variance
-    trust /= 1 + (aa + bb) / (LOUDEST * np.median(aa + bb) + 1e-30)
-    normal = np.einsum("ipn,iqn->pq", fields, np.einsum("ijn,jqn->iqn", trust * np.array([[aa, ab], [ab, bb]]), fields))
+    slopes, noise = aa + bb, variance * count
+    weights = 1 / (1 + (rr / (OUTLIER * noise + slopes / 4)) ** 2) / variance  # an edge may yet be half a pixel out
+    weights /= 1 + slopes / (max(LOUDEST * np.median(slopes), np.quantile(slopes, 1 - SPARSEST)) + 1e-30)
+    weights /= 1 + (FAINT * noise / (slopes + 1e-30)) ** 2
+    tensors = weights * np.array([[aa, ab], [ab, bb]])
+    normal = np.einsum("ipn,iqn->pq", fields, np.einsum("ijn,jqn->iqn", tensors, fields))
     prior = np.array([0, 0, 0, 1, 1, 1, 1, 1]) / bending**2
-    gradient = np.einsum("ipn,in->p", fields, trust * np.array([ar, br]))
+    gradient = np.einsum("ipn,in->p", fields, weights * np.array([ar, br]))
     gradient -= prior * _bending(motion, size)
     step = np.linalg.solve(normal + np.diag(prior + (radius / pixel) ** 2 + 1e-6 * np.trace(normal)), gradient)
     step /= max(1, np.abs(step @ fields).max())  # slopes hold for about a pixel
@@ -137,6 +141,8 @@ def on_reference_grid(model: ForwardModel) -> ForwardModel:
 
 def _without_zone_means(frames: list[FrameModel], model: ForwardModel) -> list[FrameModel]:
     """The frames with each zone's mean pose moved from w into the flow, relative to the reference's."""
+    from scipy.interpolate import CubicSpline
+
     assert model.reference is not None
     step = max(model.size) / (8 * len(frames[model.reference].shake.zones))
     shape = int(np.ceil(model.size[0] / step)), int(np.ceil(model.size[1] / step))

@@ -76,7 +76,7 @@ class Estimate:
 
     def energy(self, samples: np.ndarray) -> np.ndarray:
         """The weighted sum of squared differences in each patch and frame: of the residual, ‖y − H x‖²."""
-        return difference_energy(samples, self.seen.trust)
+        return difference_energy(samples, self.seen.robust)
 
     def predict(self, spectra: np.ndarray, transfer: np.ndarray) -> np.ndarray:
         """H x, from spectra like `through_lens`."""

@@ -9,7 +9,7 @@ from ...motion.luminance import Luminance
 from . import updates
 from .estimate import Estimate, patchwise, per_plane, set_kernels
 from .lattice import Support
-from .problem import LEAST_NOISE, Freedom, Problem, Stage
+from .problem import LEAST_NOISE, FreeParameters, Problem, Stage
 from .single_image import update_cartoon
 
 CYCLE = 3  # iterations from one alignment, or cleaning of the kernels, to the next; also the fewest of a level
@@ -18,26 +18,33 @@ OVERSHOOT = 3.0  # of the w step, with several frames; it about halves the itera
 # Without a cost for each step in roll, noise is fitted as roll. Several frames pay mostly for steps off the path,
 # which has one roll at each pitch and yaw.
 ROLL_COST, SINGLE_ROLL_COST = 0.06, 0.02
-OUTLIER = 4.0  # a sample whose surroundings miss by this many times its patch's misfit starts to lose trust
+FITTED_NOISE = 0.6  # of a sample's noise variance, in a difference that x has partly fitted
+OUTLIER = 4.0  # a sample whose surroundings miss by this many times its patch's misfit starts to lose weight
 
 
 class Level(Problem):
     """The problem with the loop that `fit` runs. Set it beside `zhang2014.algorithm_1`."""
 
     def __init__(
-        self, luminance: Luminance, model: ForwardModel, stage: Stage, freedom: Freedom, guide: Luminance | None = None
+        self,
+        luminance: Luminance,
+        model: ForwardModel,
+        stage: Stage,
+        free: FreeParameters,
+        guide: Luminance | None = None,
     ) -> None:
-        super().__init__(luminance, model, stage, freedom, guide)
+        super().__init__(luminance, model, stage, free, guide)
         patches = self.patches
         self.single, self.fitted = len(self.frames) == 1, np.ones(len(patches))
         self.contrast = luminance.variance(model.used[0]) if self.single else 0.0
         levels = patches.observations.values.mean(axis=(1, 2, 3)).clip(0)[:, None]
         averaged = patches.step**2 * luminance.samples_per_pixel
-        self.sensor_noise = 2 * np.mean([frame.variance(levels) for frame in self.frames], axis=0) / averaged
+        variance = model.variance(model.typical_frame, levels) * model.noise_profile.finest
+        self.sensor_noise = FITTED_NOISE * variance / averaged
         # An x that is finer than the frames cannot be had from one of them.
         lead = 1 + len(self.frames) * (stage.pixel >= 1)
-        self.favours = np.array([lead if index == freedom.anchor else 1 for index in model.used])
-        self.estimate.noise /= self.favours
+        self.frame_weights = np.array([lead if index == free.anchor else 1 for index in model.used])
+        self.estimate.noise /= self.frame_weights
 
     def run(self, hold_shakes: bool = False) -> "Level":
         """Iterate until settled."""
@@ -81,14 +88,14 @@ class Level(Problem):
         variances = updates.update_variances(estimate)
         if not self.single and (iteration % CYCLE == 0 or not shaken):
             moved = self.align()
-            if self.freedom.anchor is None:  # beside one, what misses is what the kernels have yet to learn
-                _update_trust(estimate)
+            if self.free.anchor is None:  # beside one, what misses is what the kernels have yet to learn
+                _update_robust_weights(estimate)
         posterior = updates.posterior_variance(estimate, variances) * estimate.seen.coverage
         if shaken:
             change = self._update_shakes(posterior, clean=iteration % CYCLE == 1)
-        noise = self.stage.caution * updates.update_noise(estimate, posterior) + LEAST_NOISE * self.texture
+        noise = self.stage.lambda_scale * updates.update_noise(estimate, posterior) + LEAST_NOISE * self.texture
         # A frame with a lower λ than the rest would draw x to itself, fit better still, and end up called sharp.
-        estimate.noise = np.maximum(noise, np.exp(np.log(noise).mean(axis=1, keepdims=True))) / self.favours
+        estimate.noise = np.maximum(noise, np.exp(np.log(noise).mean(axis=1, keepdims=True))) / self.frame_weights
         self.history.append(Iteration(self.patches.pixel, updates.cost(estimate, variances), change))
         return max(change, moved)
 
@@ -101,12 +108,12 @@ class Level(Problem):
         }
         # x holds a share of each frame's own noise, which a point kernel would fit. z makes up for it.
         stage = self.stage
-        noisy = 0 if self.single else np.minimum(stage.caution * self.sensor_noise / estimate.noise, 1)
-        posterior = posterior * (noisy / (stage.caution * len(self.frames)) + (1 - noisy) * stage.variance_weight)
+        noisy = 0 if self.single else np.minimum(stage.lambda_scale * self.sensor_noise / estimate.noise, 1)
+        posterior = posterior * (noisy / (stage.lambda_scale * len(self.frames)) + (1 - noisy) * stage.variance_weight)
         overshoot = 1.0 if self.single else OVERSHOOT
         changes = updates.update_weights(estimate, candidates, posterior, prices, self.fitted, overshoot)
         if clean:
-            estimate.supports = [[each.cleaned() for each in self._tied(zones)] for zones in estimate.supports]
+            estimate.supports = [[each.cleaned() for each in self._smoothed(zones)] for zones in estimate.supports]
             set_kernels(estimate, patches.kernels(estimate.supports))
         return float(changes.mean())
 
@@ -117,22 +124,22 @@ class Level(Problem):
             return SINGLE_ROLL_COST * rolls
         return self.stage.node * ROLL_COST * (rolls / 60 + candidates.stray_rolls()) / max(4, len(self.frames))
 
-    def _tied(self, supports: list[Support]) -> list[Support]:
+    def _smoothed(self, supports: list[Support]) -> list[Support]:
         """Each zone with some of its neighbours' weights: the more, the less texture it has to go by."""
         if len(supports) == 1:
             return supports
         texture = self.texture[:, 0]
         known = (self.fitted * texture / (texture + np.median(texture))) @ self.patches.shares + 1e-6
-        ties = np.diag(known) + known.mean() / 100 * sum(np.eye(len(known), k=side) for side in (-1, 1))
-        return [Support.mixed(supports, row / row.sum()) for row in ties]
+        shares = np.diag(known) + known.mean() / 100 * sum(np.eye(len(known), k=side) for side in (-1, 1))
+        return [Support.mixed(supports, row / row.sum()) for row in shares]
 
 
 @patchwise
-def _update_trust(estimate: Estimate) -> None:
+def _update_robust_weights(estimate: Estimate) -> None:
     """Let λ vary within each patch."""
     seen = estimate.seen
     tall = (estimate.residual * seen.known).reshape(-1, seen.known.shape[-1])
     misfit = cv2.blur(np.square(tall - cv2.blur(tall, (3, 3))), (5, 5)).reshape(seen.known.shape)
-    weights = seen.trust**2
+    weights = seen.robust**2
     usual = (misfit * weights).sum(axis=(2, 3)) / weights.sum(axis=(2, 3)).clip(1) + 1e-30
-    np.divide(seen.known, np.sqrt(np.maximum(1, misfit / per_plane(OUTLIER * usual))), out=seen.trust)
+    np.divide(seen.known, np.sqrt(np.maximum(1, misfit / per_plane(OUTLIER * usual))), out=seen.robust)

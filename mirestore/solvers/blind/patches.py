@@ -1,7 +1,7 @@
 """One level of the blind problem: a few textured patches, each small enough to have one kernel a frame.
 
 The blur is a few hundred numbers a frame, so a fixed budget of patches finds it however large the picture is.
-Every patch has a latent image of its own, with a margin; all are tied to each frame's one pose distribution.
+Every patch has a latent image of its own, with a margin; all share each frame's one pose distribution.
 """
 
 from functools import cached_property
@@ -44,7 +44,7 @@ class Observations(NamedTuple):
     ----------
     values, known : (..., n, n) float32 ndarray
         Light at the reference's exposure, and 1 where it counts.
-    trust : (..., n, n) float32 ndarray
+    robust : (..., n, n) float32 ndarray
         The root of each sample's weight within its patch: `known`, less where the sample keeps missing.
     grids : (..., 3, 3) ndarray
         The maps from those samples to the frame's pixels.
@@ -56,7 +56,7 @@ class Observations(NamedTuple):
 
     values: np.ndarray
     known: np.ndarray
-    trust: np.ndarray
+    robust: np.ndarray
     grids: np.ndarray
     positions: np.ndarray
     counts: np.ndarray
@@ -183,8 +183,8 @@ class Patches:
         rows, columns = np.rint(positions).clip(0, self.shape[0] - 1).astype(np.int32).swapaxes(0, 1)
         rows += self.shape[0] * np.arange(len(self), dtype=np.int32)[:, None, None]
         known = np.isfinite(values) & clear.take(rows * self.shape[1] + columns)
-        if frame.agreement is not None:
-            known &= frame.agreement.on_grid(grids, values.shape[1:]) > TRUSTED
+        if frame.weight_prior is not None:
+            known &= frame.weight_prior.on_grid(grids, values.shape[1:]) > TRUSTED
         unclipped = known & (clipped < CLIPPED_SHARE)
         known = unclipped if unclipped.sum() > LEAST_UNCLIPPED * known.sum() or self._bracket else known
         known[known.sum(axis=(1, 2)) < LEAST_COVERAGE * min(self.length, min(luminance.size) / self.step) ** 2] = False

@@ -32,7 +32,7 @@ class Stage:
         At most.
     node : float
         The pose lattice's step, in latent pixels.
-    caution : float
+    lambda_scale : float
         A factor on λ. At 1 only clear edges remain in x, which finds the kernels; below, texture refines them.
     variance_weight : float
         Of the w step's z‖h‖² term, as far as the misfit is not the sensor's noise; 1 in the paper. It widens kernels.
@@ -44,13 +44,13 @@ class Stage:
     budget: float
     iterations: int = 0
     node: float = 1.0
-    caution: float = 1.0
+    lambda_scale: float = 1.0
     variance_weight: float = 0.0
     settled: float = 0.015
 
 
 @dataclass(frozen=True)
-class Freedom:
+class FreeParameters:
     """What the blind solver may change.
 
     Attributes
@@ -85,13 +85,18 @@ class Problem:
     """
 
     def __init__(
-        self, luminance: Luminance, model: ForwardModel, stage: Stage, freedom: Freedom, guide: Luminance | None = None
+        self,
+        luminance: Luminance,
+        model: ForwardModel,
+        stage: Stage,
+        free: FreeParameters,
+        guide: Luminance | None = None,
     ) -> None:
-        self.start, self.stage, self.freedom, self.history = model, stage, freedom, list(model.history)
-        zones = (np.argwhere(np.ones(freedom.zones)) + 0.5) / freedom.zones * model.size - model.camera.centre
+        self.start, self.stage, self.free, self.history = model, stage, free, list(model.history)
+        zones = (np.argwhere(np.ones(free.zones)) + 0.5) / free.zones * model.size - model.camera.centre
         self.patches = patches = Patches(luminance, model, stage.pixel, stage.budget, guide or luminance, zones)
         self.frames = [model.frames[index] for index in model.used]
-        self.longest = min(freedom.longest_shift / patches.pixel, patches.radius - CUBIC_REACH)
+        self.longest = min(free.longest_shift / patches.pixel, patches.radius - CUBIC_REACH)
 
         seen = patches.observations
         energies = difference_energy(seen.values, seen.known).sum(axis=1, keepdims=True)
@@ -100,9 +105,9 @@ class Problem:
 
         # A step in roll moves a corner by one and a half of those in pitch or yaw.
         spacing = stage.node * patches.pixel * np.array([1, 1, 3 / np.hypot(*model.size)])
-        bound = patches.corner_jacobians, (freedom.longest_shift or np.inf) / patches.pixel
+        bound = patches.corner_jacobians, (free.longest_shift or np.inf) / patches.pixel
         supports = [[Support.of(each.shake.at(zone), spacing).within(*bound) for zone in zones] for each in self.frames]
-        noise = np.full(seen.counts.shape, FIRST_NOISE * stage.caution * self.texture)
+        noise = np.full(seen.counts.shape, FIRST_NOISE * stage.lambda_scale * self.texture)
         self.estimate = Estimate.first(patches, supports, noise)
 
     def candidates(self) -> dict[int, list[Support]]:
@@ -111,25 +116,23 @@ class Problem:
         return {
             frame: [each.grown(patches.corner_jacobians, self.longest, roll=len(patches) >= 4) for each in zones]
             for frame, zones in enumerate(self.estimate.supports)
-            if self.start.used[frame] != self.freedom.anchor
+            if self.start.used[frame] != self.free.anchor
         }
 
     def align(self) -> float:
         """One step of every frame's motion. Returns how far they moved, in latent pixels."""
-        if not self.freedom.motion:
+        if not self.free.motion:
             return 0.0
-        self.frames, moved = realigned(
-            self.estimate, self.frames, self.start.size, self.freedom.motion == "translation"
-        )
+        self.frames, moved = realigned(self.estimate, self.frames, self.start.size, self.free.motion == "translation")
         return moved
 
     def model(self) -> ForwardModel:
         """The model with this level's motion and shakes."""
-        frames, freedom = dict(zip(self.start.used, self.frames, strict=True)), self.freedom
-        for index, zones in zip(self.start.used, self.estimate.supports, strict=True) if freedom.longest_shift else ():
+        frames, free = dict(zip(self.start.used, self.frames, strict=True)), self.free
+        for index, zones in zip(self.start.used, self.estimate.supports, strict=True) if free.longest_shift else ():
             shake = Shake.joined([each.cleaned().shake() for each in zones], self.patches.zones)
             frames[index] = replace(frames[index], shake=shake)
         model = replace(self.start.with_frames(frames), history=tuple(self.history))
-        if not freedom.motion:
+        if not free.motion:
             return model
-        return on_reference_grid(recentred(model, freedom.motion == "translation") if freedom.longest_shift else model)
+        return on_reference_grid(recentred(model, free.motion == "translation") if free.longest_shift else model)

@@ -10,40 +10,40 @@ from ...motion.luminance import Luminance
 from ...motion.registration import FINEST_SIDE
 from .alignment import focal_length
 from .level import CYCLE, Level
-from .problem import Freedom, Stage
+from .problem import FreeParameters, Stage
 
 COARSEST_SIDE = 40  # pixels across the picture at the first level, where a shake of a tenth of it is still small
 RATIO = 2**0.5
 SEARCH = Stage(pixel=1, budget=90_000, iterations=8)  # it only has to find the path, and the refinement measures it
 # Used from the start, so low a λ would let a halo grow around every kernel.
-REFINEMENT = Stage(pixel=1, budget=260_000, iterations=12, caution=0.3, variance_weight=0.12)
+REFINEMENT = Stage(pixel=1, budget=260_000, iterations=12, lambda_scale=0.3, variance_weight=0.12)
 THINNING = 1.5  # kernels that were fitted before the flow are wider by the misalignment that it took away
 MANY_POSES = 100  # a longer or broader path has a coarser lattice, which bounds the w step's time
 
 
 def search(
-    luminance: Luminance, model: ForwardModel, freedom: Freedom, advance: Advance, coarsest: float | None = None
+    luminance: Luminance, model: ForwardModel, free: FreeParameters, advance: Advance, coarsest: float | None = None
 ) -> ForwardModel:
     """Find each frame's shake and motion, from pixels `coarsest` wide down to just above those of `refine`."""
     stage = search_stage(model)
-    if not freedom.longest_shift:  # the first alignment has done the coarse levels
+    if not free.longest_shift:  # the first alignment has done the coarse levels
         return descend(
             luminance,
             model,
             replace(stage, iterations=CYCLE),
-            freedom,
+            free,
             advance,
             np.sqrt(np.prod(model.size)) / FINEST_SIDE,
             2,
         )
-    return descend(luminance, model, stage, freedom, advance, coarsest, RATIO if model.scale == 1 else 1)
+    return descend(luminance, model, stage, free, advance, coarsest, RATIO if model.scale == 1 else 1)
 
 
 def descend(
     luminance: Luminance,
     model: ForwardModel,
     stage: Stage,
-    freedom: Freedom,
+    free: FreeParameters,
     advance: Advance,
     coarsest: float | None = None,
     finest: float = 1,
@@ -53,7 +53,7 @@ def descend(
     step, last = (round(np.log(pixel) / np.log(RATIO)) for pixel in (coarsest, finest))
     count = step - last + 1
     while step >= last:
-        model = Level(luminance, model, replace(stage, pixel=RATIO**step), freedom).run().model()
+        model = Level(luminance, model, replace(stage, pixel=RATIO**step), free).run().model()
         # Until some blur shows there is nothing to lose by a longer stride.
         stride = 2 if step > last + 1 and len(model.used) > 1 and model.shake_extents.max() < RATIO**step / 4 else 1
         step -= stride
@@ -61,16 +61,16 @@ def descend(
     return model
 
 
-def refine(luminance: Luminance, model: ForwardModel, freedom: Freedom, again: bool = False) -> ForwardModel:
-    """Fit finer poses and the last of the motion. Doing so `again`, or with no shakes to fit, takes half as long."""
-    if freedom.longest_shift and not np.isfinite(model.camera.focal_length):
+def refine(luminance: Luminance, model: ForwardModel, free: FreeParameters, briefly: bool = False) -> ForwardModel:
+    """Fit finer poses and the last of the motion. Doing so `briefly`, or with no shakes to fit, takes half as long."""
+    if free.longest_shift and not np.isfinite(model.camera.focal_length):
         model = replace(model, camera=replace(model.camera, focal_length=focal_length(model)))
     stage = final_stage(model)
-    if again or not freedom.longest_shift:
+    if briefly or not free.longest_shift:
         stage = replace(stage, iterations=stage.iterations // 2)
-    if again and model.has_moving_scene:  # coherent errors are a camera's processing, whose blur is real
-        stage = replace(stage, variance_weight=stage.variance_weight - THINNING / max(1, model.coherence))
-    return Level(luminance, model, stage, freedom).run().model()
+    if briefly and model.has_moving_scene:
+        stage = replace(stage, variance_weight=stage.variance_weight - THINNING)
+    return Level(luminance, model, stage, free).run().model()
 
 
 def search_stage(model: ForwardModel) -> Stage:

@@ -23,7 +23,7 @@ def update_cartoon(estimate: Estimate, *, contrast: float, iteration: int) -> No
     price = EDGE_PRICE * contrast * estimate.patches.pixel**1.3 * 0.85**iteration
     patches = estimate.patches
     power = weighted_power(estimate.transfer, np.ones(estimate.noise.shape)) * patches.column_power
-    gradient = estimate.backproject(estimate.residual * estimate.seen.trust, estimate.transfer)[:, 0]
+    gradient = estimate.backproject(estimate.residual * estimate.seen.robust, estimate.transfer)[:, 0]
     anchor, edges = power * estimate.spectra + gradient * patches.common.conj(), np.zeros_like(estimate.images)
     for turn, penalty in enumerate((0.01 * 2.5 ** np.arange(9)).tolist()):
         spectra = fft.rfft2(edges, onto=anchor.copy()) if turn else anchor.copy()

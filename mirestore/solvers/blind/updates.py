@@ -47,8 +47,8 @@ def update_image(estimate: Estimate) -> None:
     # The variance that one frame leaves in a difference.
     total = np.sum(estimate.footprint * precision, axis=1)
     frame_variance = np.where(total > 0, viewers / total.clip(1e-30), 1.0)
-    pulls = difference_gradient(estimate.residual, estimate.seen.trust, precision)
-    gradient = estimate.backproject(pulls, estimate.transfer).sum(axis=1) * patches.common.conj()
+    gradients = difference_gradient(estimate.residual, estimate.seen.robust, precision)
+    gradient = estimate.backproject(gradients, estimate.transfer).sum(axis=1) * patches.common.conj()
     power = weighted_power(estimate.transfer, precision) * patches.difference_power
     curvature, penalty = power * patches.column_power, per_plane(ADMM_PENALTY * viewers / frame_variance)
     curvature[:, 0, 0] = penalty[:, 0, 0]  # differences do not see the mean, so it stays
@@ -152,8 +152,8 @@ def _costs(estimate: Estimate, variances: np.ndarray) -> np.ndarray:
 def _kernel_derivatives(estimate: Estimate, posterior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The w step's gradient by each local kernel; and x's part of its Hessian, as a function of a shift."""
     patches = estimate.patches
-    pulls = difference_gradient(estimate.residual, estimate.seen.trust, np.full(posterior.shape, -1.0))
-    gradient = estimate.backproject(pulls, estimate.through_lens[:, None])
+    gradients = difference_gradient(estimate.residual, estimate.seen.robust, np.full(posterior.shape, -1.0))
+    gradient = estimate.backproject(gradients, estimate.through_lens[:, None])
     _move(gradient, estimate.transfer * patches.column_power.astype(np.complex64), posterior)
     differences = np.ascontiguousarray(estimate.differences().swapaxes(0, 1))
     power = weighted_power(fft.padded_spectra(differences, patches.shape), np.ones((len(differences), 2)))

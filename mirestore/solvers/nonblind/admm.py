@@ -2,98 +2,117 @@
 
     minimise  ½ Σ_l ‖y_l − H_l x‖²_W  +  ½ ‖Δx‖²_μ  +  prior(x)
 
-by ADMM, with a denoiser for the prior's proximal step. A round applies H and its adjoint once, and every other round
-estimates W anew. The penalty ρ that ties the two halves is high where the scene is flat, and low in detail: as the
-prior's pull is limited by ρ, that one map lets the same settings serve clean and noisy frames. The small curvature
-term μ keeps the sampling grid, which is as sparse as any texture, out of frequencies that no frame sees.
+by ADMM, with a denoiser for the prior's proximal step. A round works on the `Merged` frames, and the exact H is applied
+only when the gradient that they carry has drifted by more than the noise. Where samples alias, as in enlarging and in
+mosaics, that is every round.
+
+The penalty ρ between the two halves is high where the scene is flat, and low in detail. As the prior's step is limited
+by ρ, that lets one schedule serve clean and noisy frames. The small curvature term μ keeps the sampling grid, which is
+as sparse as any texture, out of frequencies that no frame sees.
 """
 
 from collections.abc import Iterator
+from dataclasses import astuple, dataclass
 
+import cv2
 import numpy as np
 
 from ..._runtime import memory
-from ..._runtime.compilation import compiled
 from ..._runtime.threads import stop_if_abandoned
-from ...motion.luminance import filled
 from ...operators.filters import slopes, smooth
-from ..priors import DctShrinkage, Prior
-from ..priors.base import Stabiliser
+from ..priors import DctShrinkage, PriorMaker
+from ..priors.base import Stabiliser, noise_bands
 from .data_step import DataStep
 from .data_term import DataTerm
-from .trust import Trust
+from .weights import evening
 
-# These were tuned together, on simulated and real bursts at scales 1 to 4. Halving or doubling one costs about 0.1 dB.
-PRIOR_WEIGHT = 2.6  # the denoiser's noise variance times ρ
-PENALTY = 0.02  # ρ in rich detail, relative to the data's weight at frequency 0
-SHARP_PENALTY = 10.0  # so many times more if the frames pass every frequency: only weak ones need a low ρ to converge
-FLAT = 60.0  # ρ doubles where the squared gradient is down to this many noise variances
-MOST_PENALTY = 2.0  # and grows to about this
-CURVATURE_WEIGHT = 1e-3  # μ relative to ρ at scale 1; it grows with the cube of the scale
-# The prior is not convex. μ starts this many times too strong, so that noise is never taken for detail; and ρ too weak,
-# so that detail is not held back while the start is still blurred. Both reach their own values in so many rounds.
-FIRST_CURVATURE, FIRST_PENALTY, RELAXING_ROUNDS = 1500.0, 0.025, 6
-# The rounds end when two of them move the scene by less than this share of its uncertainty, times their number. Each
-# shrinks other blocks, so the scene never stands quite still.
-CONVERGED = 0.01
-MOSTLY = 0.75  # where this share of a point's light is clipped, the data no longer rule out dark specks
+
+@dataclass
+class Schedule:
+    """How the rounds go. The prior is not convex, so some values start elsewhere and relax to their own."""
+
+    penalty: float  # ρ in rich detail, relative to the data's weight at frequency 0
+    first_penalty: float  # a weak start does not hold detail back while x is still blurred
+    prior_weight: float  # the denoiser's noise variance times ρ
+    first_prior_weight: float
+    curvature: float  # μ relative to ρ at scale 1; it grows with the cube of the scale
+    first_curvature: float  # a strong start never takes noise or aliasing for detail
+    flat: float  # ρ doubles where the squared gradient is down to this many noise variances
+    most_penalty: float
+    scarcity: float  # the power of the share of the frames that is missing, by which the rest are less sure too
+    level_blur: float  # input pixels over which light is averaged to set the prior's noise
+    relaxing: float  # rounds
+    reweighing: float  # the round before which W is estimated from the residual; earlier it is detail that x lacks
+    rounds: float  # the fewest; there are up to twice as many
+    settled: float  # the share of the noise under which a drift of the gradient, or a round's change, does not matter
+
+
+# These were tuned together on simulated and real bursts. Halving or doubling a value costs about 0.1 dB. Unless its
+# samples alias, a burst's own lies between BLURRED and SHARP, by the share of the spectrum that it passes.
+BLURRED = Schedule(0.036, 0.004, 3.2, 4.4, 5e-3, 5e-3, 20.0, 0.01, 0.07, 1.5, 5, 3, 6, 0.15)
+ALIASED = Schedule(0.027, 0.0018, 3.0, 0.23, 3e-5, 6.0, 50.0, 1.6, 0.3, 0.55, 7, 6, 9, 0.003)
+SHARP = Schedule(0.9, 0.09, 2.5, 2.7, 4e-5, 4e-5, 40.0, 3.0, 0.15, 4.0, 5, 3, 6, 0.05)
+QUICK_ROUNDS = 7  # enough for a restoration that only serves to measure something
+FALSE_DETAIL = 0.01  # more curvature for each unit of `aliasing`: what frames get wrong would be enlarged as stripes
+TOE = 0.035  # of the scene's brightness; below it the prior's root turns linear, so that black noise is not magnified
+TOE_PHOTONS = 4.0  # and of the merged frames, since the root of a few photons loses light
+FEWEST_FRAMES = 0.1  # that the prior takes to stand behind a pixel
 
 
 class Solver:
-    """The state of the ADMM over one region. It starts from the mean of the frames that agree with the reference.
+    """The state of the ADMM over one region. It starts from the frames' weighted mean.
 
     Attributes
     ----------
     scene : ndarray
         (channels, rows, columns) light over the data term's region and its margin.
     linear : DataStep
-        The other half of the splitting, with the samples' residual.
-    trust : Trust
-    kept : ndarray
-        At each pixel, the share of the frames' weight that is trusted.
+        The other half of the splitting.
+    frames : ndarray
+        How many usual frames the weight on each pixel is worth.
+    variance : ndarray
+        What those leave in a stabilised value, at frequency 0.
     """
 
-    def __init__(self, data: DataTerm, prior: Prior | None = None, *, reweighting: bool = True) -> None:
-        model = data.model
-        self.prior, self.trust, self.stabiliser = prior or DctShrinkage(), Trust(data), Stabiliser(model.brightness)
-        self.kept, weights = self.trust.kept(), self.trust.weights()
-        self.scene, density = _first_estimate(data, weights)
-        self._usual_stretch = self.stabiliser.stretch(self.scene)
-        # The weight of all data on a stabilised value. Where no frame sees the scene, a little has to be assumed.
-        certainty = density / self._usual_stretch / self.kept
-        certainty = np.maximum(certainty, np.median(certainty[:, ::4, ::4]) / 10 + 1e-4 * certainty.max() + 1e-6)
-        self._variance, self._density = 1 / certainty.mean(axis=0), certainty * self._usual_stretch
-        self._floor = _floor(data, self.scene)
+    def __init__(self, data: DataTerm, prior: PriorMaker = DctShrinkage, *, reweighing: bool = True) -> None:
+        model = self.model = data.model
+        self.linear, self._reweighing = DataStep(data), reweighing and len(data) > 1
+        self._aliased = model.scale > 1 or model.cfa is not None
+        passed = float(self.linear.merged.spectra.mean())
+        between = np.exp([1 - passed, passed] @ np.log([astuple(BLURRED), astuple(SHARP)]))
+        self.schedule = ALIASED if self._aliased else Schedule(*between.tolist())
 
-        self.linear = DataStep(data, self.scene, weights, self._density * self.kept)
-        self._least_penalty = PENALTY * (
-            1 + SHARP_PENALTY * (float(self.linear.spectrum.mean()) / model.scale**2) ** 1.5
-        )
-        # In a focus bracket, where even the reference has its agreement, the frames are meant to differ.
-        self._reweighting = (
-            reweighting and len(model.used) > 1 and any(model.frames[i].agreement is None for i in model.used)
-        )
-        self._stabilised, self._dual = self.stabiliser.of(self.scene), memory.zeros(self.scene.shape)
-        self._turn, self._relaxing_rounds, self._last_penalty = 0, RELAXING_ROUNDS, self.kept
-        self._doubt = 1.0  # the mean variance that the prior was last given
-
-    @property
-    def variance(self) -> np.ndarray:
-        """What the trusted samples leave in a stabilised value, at frequency 0."""
-        return self._variance / self.kept
+        self._curvature = self.schedule.curvature + FALSE_DETAIL * model.aliasing * self._aliased
+        self._photon = model.frames[model.typical_frame].shot / model.frames[model.typical_frame].gain
+        self.stabiliser = Stabiliser(TOE * model.brightness + TOE_PHOTONS * self._photon / len(data))
+        self.scene, self._dual = memory.copy(self.linear.scene), memory.zeros(self.linear.scene.shape)
+        self._stabilised, self._last_penalty = self.stabiliser.of(self.scene), np.ones(1, np.float32)
+        spreads = self._set_variance()
+        self.bands = noise_bands(model.noise_profile, model.scale, spreads, model.channels * data.grey, 1 - passed)
+        self._prior = prior(self.bands, self.stabiliser)
 
     def rounds(self, count: int | None = None) -> Iterator[None]:
-        """Run so many rounds, or else until converged. Yields after each."""
-        if count is not None:
-            self._relaxing_rounds = max(1, min(self._relaxing_rounds, round(0.7 * count)))
-        scenes = [self._glimpse(self._stabilised)]
-        while len(scenes) - 1 != count:
-            self.advance()
-            yield
-            scenes.append(self._glimpse(self._stabilised))
-            relaxed = count is None and self._turn > self._relaxing_rounds + 1
-            if relaxed and not self._distance(scenes[-1], scenes[-3]) > CONVERGED * self._turn:
+        """Run so many rounds, or else until settled. Yields after each."""
+        plan, linear, margin = self.schedule, self.linear, self.linear.data.imaging.margin
+        fewest, some = count or round(plan.rounds), np.s_[:, margin:-margin:3, margin:-margin:3]
+        scenes = [self._stabilised[some].copy()] * 3
+        for turn in range(count or 2 * round(plan.rounds)):
+            stop_if_abandoned()
+            if self._aliased:
+                change = np.mean(np.square(scenes[2] - scenes[0])) / np.mean(self.variance[some[1:]])
+                unsettled = change > (plan.settled * turn) ** 2
+            else:
+                unsettled = linear.drift() > plan.settled * self._light_variance
+            if turn >= fewest and not unsettled:
                 return
+            reweighing = self._reweighing and turn == min(round(plan.reweighing), max(2, fewest - 1))
+            if reweighing or (unsettled and turn and not self._aliased):
+                linear.correct(reweighing)
+            if reweighing or turn == 1:
+                self._set_variance()
+            self._advance(max(0, 1 - turn / min(plan.relaxing, fewest - 1)) if fewest > 1 else 0, turn >= fewest - 2)
+            scenes = [*scenes[1:], self._stabilised[some].copy()]
+            yield
 
     def run(self, count: int | None = None) -> "Solver":
         """Run all `rounds`."""
@@ -103,101 +122,55 @@ class Solver:
 
     def result(self) -> np.ndarray:
         """The scene, no darker than it can be. Within the rounds, a floor would spread a camera's sharpening halos."""
-        return np.maximum(self.scene, self._floor)
+        return np.maximum(self.scene, self.linear.data.black)
 
-    def advance(self) -> None:
-        """One round."""
-        stop_if_abandoned()
-        model, dual = self.linear.data.model, self._dual
-        # Earlier, the residual is mostly detail that x still lacks.
-        if self._reweighting and self._turn % 2 and self._turn >= 3:
-            self.update_trust()
-        early, variance = max(0.0, 1 - self._turn / self._relaxing_rounds), model.smoothing * self.variance
-        variance /= np.sqrt(self.kept)  # beside distrusted samples, the trusted ones are less sure too
-        penalty = self._penalty(variance, model.scale)
-        dual *= self._last_penalty / (penalty * self.kept)
-        self._last_penalty = penalty * self.kept
+    def _advance(self, early: float, settling: bool) -> None:
+        """One round, with the share `early` of the way to the schedule's first values."""
+        plan, dual, merged = self.schedule, self._dual, self.linear.merged
+        variance, relaxed = self.model.smoothing * self.variance, (plan.first_penalty / plan.penalty) ** early
+        by_cell = self._penalty(variance) * np.float32(relaxed)
+        penalty = merged.by_pixel(by_cell)
+        rho = penalty * merged.density
+        dual *= self._last_penalty / rho
+        self._last_penalty = rho
 
-        first_penalty = FIRST_PENALTY ** (1 - 1 / len(model.used))  # one frame's kernel has zeros, which would ring
-        on_light = _on_light(
-            penalty * first_penalty**early, smooth(self.scene, 0.6), self._usual_stretch, self.stabiliser.toe
-        )
-        curvature_weight = CURVATURE_WEIGHT * model.scale**3 * FIRST_CURVATURE**early
-        self.linear.step_towards(np.subtract(self.scene, dual, out=self.scene), on_light, curvature_weight)
+        curvature = self._curvature * self.model.scale**3 * (plan.first_curvature / self._curvature) ** early
+        self.linear.step(np.subtract(self.scene, dual, out=self.scene), rho, by_cell, curvature, self._aliased)
         dual += self.linear.scene
-        doubt = PRIOR_WEIGHT * variance / penalty
-        self._stabilised = self.prior(self.stabiliser.of(dual), doubt, settling=not early)
-        self._doubt = float(doubt[::4, ::4].mean())
+        variance *= np.float32(plan.prior_weight * (plan.first_prior_weight / plan.prior_weight) ** early)
+        self._stabilised = self._prior(self.stabiliser.of(dual), np.divide(variance, penalty, out=variance), settling)
         self.scene = self.stabiliser.to_light(self._stabilised)
         dual -= self.scene
-        self._turn += 1
 
-    def update_trust(self) -> None:
-        """Estimate W from the residual. Where few frames remain, the prior counts for more."""
-        self.trust.update(self.linear.residual)
-        self.kept = self.trust.kept()
-        self.linear.reweight(self.trust.weights(self.linear.weight), self._density * self.kept)
-
-    def switch_to(self, data: DataTerm) -> None:
-        """Go on with a `DataTerm.moved`."""
-        self.trust.data = data
-        self.linear.restart(data)
-        self.update_trust()
-
-    def _distance(self, first: np.ndarray, second: np.ndarray) -> float:
-        """Between two glimpses, over their uncertainty. Enlarging converges slowly, most of all from few frames."""
-        data = self.linear.data
-        slowness = 1 if data.model.scale == 1 else 2 / self._glimpse(self.kept).clip(1 / len(data))
-        return float(np.sqrt(np.mean(np.square(slowness * (first - second))) / self._doubt))
-
-    def _glimpse(self, planes: np.ndarray) -> np.ndarray:
-        """Some values from within the region."""
-        margin = self.linear.data.imaging.margin + 4
-        return planes[..., margin:-margin:5, margin:-margin:5].copy()
-
-    def _penalty(self, variance: np.ndarray, scale: int) -> np.ndarray:
-        """ρ relative to the data's weight: least in detail that stands far above the noise, more the flatter it is."""
-        grey = self._stabilised.mean(axis=0)
+    def _penalty(self, variance: np.ndarray) -> np.ndarray:
+        """Each cell's ρ relative to the data's weight: least in detail that stands far above the noise."""
+        plan, scale, grey = self.schedule, self.model.scale, self._stabilised.mean(axis=0)
         down, across = slopes(smooth(grey, scale / 4) if scale > 1 else grey)
-        activity = scale * smooth(down * down + across * across, 3 * scale**0.5) / (FLAT * variance)
-        return self._least_penalty * (1 + 1 / (activity + self._least_penalty / MOST_PENALTY))
+        activity = scale / plan.flat * self.linear.merged.by_cell((down * down + across * across) / variance).ravel()
+        return plan.penalty * (1 + 1 / (activity + plan.penalty / plan.most_penalty))
 
+    def _set_variance(self) -> np.ndarray:
+        """Set `frames` and `variance` for the present scene and weights. Returns each channel's share of the noise."""
+        model, scale, count, size = self.model, self.model.scale, len(self.linear.data), self.scene.shape[:0:-1]
+        blur = np.sqrt(max(0.5, (self.schedule.level_blur * scale) ** 2 - 1)) / 2
+        near = smooth(np.array([cv2.pyrDown(plane) for plane in self.scene]), blur)
+        wide = smooth(np.array([cv2.pyrDown(plane) for plane in near]), scale).clip(0) + np.float32(self._photon)
+        channels = range(len(wide)) if len(wide) > 1 else [None]
+        noise = np.array([model.variance(model.typical_frame, *each) for each in zip(wide, channels, strict=True)])
+        self._light_variance = float(noise.mean()) / count
 
-@compiled
-def _on_light(penalty: np.ndarray, light: np.ndarray, usual_stretch: np.ndarray, toe: float) -> np.ndarray:
-    """ρ is a penalty on stabilised values, so on light it follows each pixel's own stretch, within limits."""
-    for channel, row in np.ndindex(light.shape[:2]):
-        values, usual, factors = light[channel, row], usual_stretch[channel, row], penalty[row]
-        for i in range(len(values)):
-            ratio = np.float32(1) / ((max(values[i], np.float32(0)) + np.float32(toe)) * usual[i])
-            values[i] = factors[i] * min(max(ratio, np.float32(0.1)), np.float32(3))
-    return light
+        # The share of a frame's samples that falls on a pixel of each channel, and the weight that they have.
+        sites = np.ones(1) if model.cfa is None else np.bincount(model.cfa.ravel()) / model.cfa.size
+        shares = (sites / scale**2).astype(np.float32)[:, None, None]
+        level = wide.mean(axis=0, keepdims=True) if model.cfa is None else wide
+        usual = shares * evening(model, level) / model.variance(model.typical_frame, level)
+        frames = self.linear.merged.weight / np.array([cv2.resize(plane.astype(np.float32), size) for plane in usual])
+        self.frames = smooth(frames.mean(axis=0), 1.5)
 
-
-def _floor(data: DataTerm, start: np.ndarray) -> np.ndarray:
-    """The least light that the result may have."""
-    model = data.model
-    # Light is never negative, but a black level can be set too high, and data with an offset have none.
-    black = np.full((), min(0.0, start.min()) if model.response.black == 0 else -np.inf, np.float32)
-    if not (len(data.clipped) and model.reach) or model.is_bracket:
-        return black
-    clipped = smooth(data.backproject(data.clipped_mask().astype(np.float32)), model.scale) * model.scale**2 / len(data)
-    ceiling = model.response.ceiling_light
-    return np.where((clipped > MOSTLY) & (start > MOSTLY * ceiling), np.minimum(start, ceiling), black)
-
-
-def _first_estimate(data: DataTerm, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The weighted mean of the back-projected frames, and the weight behind each of its pixels."""
-    model = data.model
-    sigma = (
-        0.7 * model.scale * (1 if model.cfa is None else float(np.sqrt(model.cfa.size).clip(2, 3)))
-    )  # it closes gaps
-    weight = memory.copy(weights)
-    weight[data.clipped] *= 0.01  # it is darker than its scene, and gives way to any frame that is not
-    total = smooth(data.backproject(np.multiply(weight, data.light, out=data.blank())), sigma)
-    for part, view in zip(data.by_frame(weight), data.imaging.views, strict=True):
-        part *= view.sensor.exposure
-    density = smooth(data.backproject(weight), sigma)
-    seen = density > 1e-5 * density.mean(axis=(1, 2), keepdims=True)
-    mean = np.divide(total, density, out=np.full_like(total, np.nan), where=seen)
-    return np.array([filled(plane) for plane in mean]), smooth(density, 0.3 + sigma).clip(0)
+        noise = np.array([cv2.resize(plane, near.shape[:0:-1]) for plane in (noise / shares).astype(np.float32)])
+        noise *= self.stabiliser.stretch(near)
+        scarcity = np.float32(count) / (self.frames + np.float32(FEWEST_FRAMES))
+        self.variance = cv2.resize(noise.mean(axis=0) / count, size) * scarcity ** np.float32(
+            1 + self.schedule.scarcity
+        )
+        return np.sqrt(np.mean(noise[:, ::4, ::4] / noise[:, ::4, ::4].mean(axis=0), axis=(1, 2)))

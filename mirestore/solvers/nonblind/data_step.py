@@ -1,79 +1,112 @@
-"""The linear half of the non-blind ADMM: one conjugate-gradient step a round on
+"""The linear half of the non-blind ADMM: one step a round on
 
     ½ Σ_l ‖y_l − H_l x‖²_W  +  ½ ‖x − target‖²_ρ  +  ½ ‖Δx‖²_μ
 
-The preconditioner takes HᵀWH for a convolution scaled by the local density of data, so its cost does not grow with
-the number of frames. The step lengths come from the exact H: a poor guess only slows the descent.
+with the `Merged` frames for its curvature. The gradient is carried from step to step, and the exact H corrects it.
+Lengths come from that H too, so a poor curvature only slows the descent.
 """
+
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from ..._runtime import memory
 from ..._runtime.compilation import compiled, compiled_sum
-from ...operators import Differences, Tiling, fft
 from .data_term import DataTerm
+from .merged import Merged
+
+LONGEST = 1.3  # times the way from one exact gradient to the next; the merged frames are seldom further out
+_SOME = np.s_[:, ::3, ::3]
+
+
+class _Way(NamedTuple):
+    """A change of x, with what it takes from the data term's descent, and its Laplacian."""
+
+    step: np.ndarray
+    effect: np.ndarray
+    bend: np.ndarray
 
 
 class DataStep:
-    """The estimate x, with the samples' residual kept up to date. The curvature is one more residual, of Δx = 0."""
+    """The estimate x, and the data term's `descent` Hᵀ W (y − H x) there."""
 
-    def __init__(self, data: DataTerm, scene: np.ndarray, weights: np.ndarray, density: np.ndarray) -> None:
-        self.scene, self.bend = memory.copy(scene), -_laplacian(scene)
-        shape = fft.fast_length(scene.shape[1]), fft.fast_length(scene.shape[2])
-        self.spectrum, self.padding = data.spectrum(weights, shape), Tiling.padding(scene.shape[1:], shape)
-        self.curvature_power = Differences.power(*fft.frequencies(shape)).astype(np.float32) ** 2
-        self.restart(data)
-        self.reweight(weights, density)
+    def __init__(self, data: DataTerm) -> None:
+        self.data, self.merged, self._error_share = data, Merged(data), 1.0
+        self._last: _Way | None = None
+        self.scene = self.merged.mean
+        self.descent = data.descent(self.scene)
+        self._start_afresh()
 
-    def restart(self, data: DataTerm) -> None:
-        """Go on with another data term of the same region."""
-        self.data, self.residual, self.effect = data, data.predict(self.scene), data.blank()
-        np.subtract(data.light, self.residual, out=self.residual)
-        self.last_effect = memory.zeros(self.effect.shape)
-        self.last_step, self.last_bending = memory.zeros(self.scene.shape), memory.zeros(self.scene.shape)
+    def correct(self, reweighing: bool = False) -> None:
+        """Apply the exact H at x; and if `reweighing`, estimate W there."""
+        carried, moved = self.descent[_SOME], self._moved()
+        self.descent = self.data.descent(self.scene, reweighing)
+        if reweighing:
+            self.merged.reweigh(self.data)
+        else:
+            error = np.mean(np.square((self.descent[_SOME] - carried) / self.merged.density[_SOME]))
+            self._error_share = float(error) / (moved + 1e-30)
+            (start, before), (target, rho) = self._checked, self._penalty
+            way, effect = self.scene - start, before - self.descent
+            slope = _inner(way, before) + _weighted(way, target - start, rho)
+            length = float(np.clip(slope / (_inner(way, effect) + _weighted(way, way, rho) + 1e-30), 0, LONGEST))
+            _add(self.scene, way, length - 1)
+            _add(self.descent, effect, 1 - length)
+        self._start_afresh()
 
-    def reweight(self, weights: np.ndarray, density: np.ndarray) -> None:
-        """Take W, and the weight that it puts on each pixel of the scene."""
-        self.weight, self.clipped_weight = weights, weights[self.data.clipped]
-        self.density, self.whitening = density, 1 / np.sqrt(density)
+    def drift(self) -> float:
+        """The mean square, as light, by which the carried descent is likely to be wrong."""
+        return self._error_share * self._moved()
 
-    def step_towards(self, target: np.ndarray, penalty: np.ndarray, curvature_weight: float) -> None:
-        """One step, with ρ = `penalty` × the density of data, and μ = `curvature_weight` × ρ."""
-        data, rho = self.data, np.multiply(penalty, self.density, out=memory.empty(penalty.shape))
-        # A clipped sample counts only while the estimate is too dark for it.
-        self.weight[data.clipped] = self.clipped_weight * (self.residual[data.clipped] >= 0)
-        descent = data.backproject(np.multiply(self.weight, self.residual, out=self.effect))
-        _add_penalty_gradients(descent, rho, target, self.scene, _laplacian(rho * self.bend), curvature_weight)
+    def step(self, target: np.ndarray, rho: np.ndarray, by_cell: np.ndarray, curvature: float, exact: bool) -> None:
+        """One step, with μ = `curvature` × ρ, and with ρ over the density of data `by_cell`.
 
-        direction = self._precondition(descent, penalty, curvature_weight)
-        effect, bending = data.predict(direction, self.effect), _laplacian(direction)
+        The merged frames know nothing of how samples alias. If they do, each step needs its `exact` length.
+        """
+        bends = _laplacian(self.scene)
+        downhill = _downhill(
+            self.descent, rho, target, self.scene, _laplacian(np.multiply(bends, rho, out=bends)), curvature
+        )
+        step = self.merged.solved(downhill, by_cell, curvature)
+        if not exact:
+            _arrive(self.scene, self.descent, step, rho, target)
+            self._penalty = target, rho
+            return
 
-        # The best combination of this direction and the last step.
-        gram = _gram(effect, self.last_effect, self.weight) + _gram(direction, self.last_step, rho)
-        gram += curvature_weight * _gram(bending, self.last_bending, rho)
-        slopes = [_inner(descent, direction), _inner(descent, self.last_step)]
-        sizes = np.sqrt(gram.diagonal()) + 1e-30
-        along, again = np.linalg.solve(gram / np.outer(sizes, sizes) + 1e-4 * np.eye(2), slopes / sizes) / sizes
-        _advance(self.scene, self.last_step, direction, along, again, 1)
-        _advance(self.bend, self.last_bending, bending, along, again, -1)
-        _advance(self.residual, self.last_effect, effect, along, again, -1)
+        # The best combination of this step and the last one.
+        new = _Way(step, self.descent - self.data.descent(self.scene + step), _laplacian(step))
+        last = self._last or new
 
-    def _precondition(self, descent: np.ndarray, penalty: np.ndarray, curvature_weight: float) -> np.ndarray:
-        """A blend of the inverse filters for the lowest and the highest penalty, which keeps it symmetric."""
-        level = np.log(penalty.mean(axis=0))
-        ranked = np.sort(level[::4, ::4], axis=None)
-        lowest, highest = ranked[[len(ranked) // 20, -1 - len(ranked) // 20]].tolist()
-        blend = ((level - lowest) / (highest - lowest + 1e-3)).clip(0, 1)
-        direction, prior_power = memory.zeros(descent.shape), 1 + curvature_weight * self.curvature_power
-        for share, at in ((np.sqrt(1 - blend), lowest), (np.sqrt(blend), highest)):
-            inverse = (1 / (self.spectrum + np.float32(np.exp(at)) * prior_power)).astype(np.complex64)
-            for plane, whitening, out in zip(descent, self.whitening, direction, strict=True):
-                scaling = whitening * share
-                spectrum = fft.rfft2((plane * scaling)[None], tiling=self.padding)
-                scaling *= fft.irfft2(spectrum, inverse, self.padding)[0]
-                out += scaling
-        return direction
+        def product(a: _Way, b: _Way) -> float:
+            return (
+                _inner(a.step, b.effect) + _weighted(a.step, b.step, rho) + curvature * _weighted(a.bend, b.bend, rho)
+            )
+
+        sizes = np.sqrt(np.abs([product(new, new), product(last, last)])) + 1e-30
+        likeness = np.clip(product(new, last) / sizes.prod(), -0.99, 0.99)
+        slopes = [_inner(new.step, downhill), _inner(last.step, downhill)] / sizes
+        along, again = np.linalg.solve([[1, likeness], [likeness, 1]], slopes) / sizes
+        for own, earlier in zip(new, last, strict=True):
+            cv2.addWeighted(_flat(own), along, _flat(earlier), again, 0, _flat(own))
+        self.scene += new.step
+        self.descent -= new.effect
+        self._last = new
+
+    def _start_afresh(self) -> None:
+        self._last = None
+        self._checked = memory.copy(self.scene), memory.copy(self.descent)
+
+    def _moved(self) -> float:
+        return float(np.mean(np.square(self.scene[_SOME] - self._checked[0][_SOME])))
+
+
+def _flat(planes: np.ndarray) -> np.ndarray:
+    return planes.reshape(-1, planes.shape[-1])
+
+
+def _add(planes: np.ndarray, change: np.ndarray, factor: float) -> None:
+    cv2.scaleAdd(_flat(change), factor, _flat(planes), _flat(planes))
 
 
 def _laplacian(planes: np.ndarray) -> np.ndarray:
@@ -93,34 +126,35 @@ def _inner(first: np.ndarray, second: np.ndarray) -> float:
 
 
 @compiled_sum
-def _gram(first: np.ndarray, second: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The weighted inner products of two arrays with themselves and each other."""
-    a, b, w = first.ravel(), second.ravel(), weights.ravel()
-    aa, ab, bb = 0.0, 0.0, 0.0
-    for i in range(len(w)):
-        aa, ab, bb = aa + w[i] * a[i] * a[i], ab + w[i] * a[i] * b[i], bb + w[i] * b[i] * b[i]
-    return np.array([[aa, ab], [ab, bb]])
+def _weighted(first: np.ndarray, second: np.ndarray, weights: np.ndarray) -> float:
+    """The inner product under one plane of weights, or one for each channel."""
+    total = 0.0
+    for channel in range(len(first)):
+        a, b, w = first[channel].ravel(), second[channel].ravel(), weights[channel % len(weights)].ravel()
+        for i in range(len(a)):
+            total += w[i] * a[i] * b[i]
+    return total
 
 
 @compiled
-def _advance(value: np.ndarray, step: np.ndarray, direction: np.ndarray, along: float, again: float, sign: int) -> None:
-    """step ← along · direction + again · step; value ← value + sign · step."""
-    values, steps, directions = value.reshape(-1), step.reshape(-1), direction.reshape(-1)
-    for i in range(len(values)):
-        steps[i] = np.float32(along) * directions[i] + np.float32(again) * steps[i]
-        values[i] += np.float32(sign) * steps[i]
+def _downhill(
+    descent: np.ndarray, rho: np.ndarray, target: np.ndarray, scene: np.ndarray, bends: np.ndarray, curvature: float
+) -> np.ndarray:
+    """descent + ρ (target − scene) − curvature × bends, in place of the last."""
+    for channel in range(len(scene)):
+        out, data, weights = bends[channel].reshape(-1), descent[channel].ravel(), rho[channel % len(rho)].ravel()
+        ends, starts = target[channel].ravel(), scene[channel].ravel()
+        for i in range(len(out)):
+            out[i] = data[i] + weights[i] * (ends[i] - starts[i]) - np.float32(curvature) * out[i]
+    return bends
 
 
 @compiled
-def _add_penalty_gradients(
-    descent: np.ndarray,
-    rho: np.ndarray,
-    target: np.ndarray,
-    scene: np.ndarray,
-    bends: np.ndarray,
-    curvature_weight: float,
-) -> None:
-    """descent ← descent + ρ (target − scene) + curvature_weight · bends"""
-    total, weights, ends, starts, bent = descent.reshape(-1), rho.ravel(), target.ravel(), scene.ravel(), bends.ravel()
-    for i in range(len(total)):
-        total[i] += weights[i] * (ends[i] - starts[i]) + np.float32(curvature_weight) * bent[i]
+def _arrive(scene: np.ndarray, descent: np.ndarray, step: np.ndarray, rho: np.ndarray, target: np.ndarray) -> None:
+    """Take a step to the minimum, where the data term's descent and the penalty's cancel."""
+    for channel in range(len(scene)):
+        values, data = scene[channel].reshape(-1), descent[channel].reshape(-1)
+        ends, steps, weights = target[channel].ravel(), step[channel].ravel(), rho[channel % len(rho)].ravel()
+        for i in range(len(values)):
+            values[i] += steps[i]
+            data[i] = weights[i] * (values[i] - ends[i])

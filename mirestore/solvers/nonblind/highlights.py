@@ -4,6 +4,8 @@ They are found first, as a layer of their own, by Richardson-Lucy steps, which c
 keep it compact. The scene behind them is then restored from the frames less the layer's streaks.
 """
 
+from functools import reduce
+
 import numpy as np
 from scipy import ndimage
 
@@ -26,21 +28,23 @@ STREAK_ERROR = 0.6  # a streak is known to this share of its light
 def separate_highlights(burst: Burst, data: DataTerm) -> np.ndarray | None:
     """Take the highlights' streaks out of the data, and return their light over its scene, if there are any."""
     model, imaging = data.model, data.imaging
-    if not len(data.clipped) or model.scale * model.shake_extents.max() < SHORTEST_EXTENT:
+    if not any(len(each.clipped) for each in data.samples) or model.scale * model.shake_extents.max() < SHORTEST_EXTENT:
         return None
     ceiling = model.response.ceiling_light
     corner = np.array([part.start for part in imaging.region]) - imaging.margin
     highlights = np.zeros(imaging.shape, np.float32)
     for box in _suspects(data):
         rows, columns = (slice(part.start + at, part.stop + at) for part, at in zip(box, corner, strict=True))
-        light = _richardson_lucy(DataTerm(burst, model, (rows, columns)), ceiling)
+        light = _richardson_lucy(DataTerm(burst, model, (rows, columns), data.grey), ceiling)
         highlights[:, *box] = light * (light.mean(axis=0) > BRIGHT * ceiling)
     if not highlights.any():
         return None
-    streaks = data.predict(highlights)
-    data.light -= streaks
-    for precision, streak in zip(data.by_frame(data.precision), data.by_frame(streaks), strict=True):
-        precision /= 1 + precision * (STREAK_ERROR * smooth(np.abs(streak), 1.0)) ** 2
+    for at, streak in enumerate(imaging(highlights)):
+        light, _, precision, _ = data.samples[at]
+        light -= streak
+        inflation = 1 + precision * (STREAK_ERROR * smooth(np.abs(streak).mean(axis=0), 1.0)) ** 2
+        precision /= inflation
+        data.weights[at] /= inflation
     return highlights
 
 
@@ -50,14 +54,13 @@ def _suspects(data: DataTerm) -> list[tuple[slice, slice]]:
 
     def share_on(marks: list[np.ndarray], sigma: float) -> np.ndarray:
         """How much of each point's light falls on marked samples, over all frames."""
-        parts = zip(marks, imaging.views, data.by_frame(data.light), strict=True)
-        samples = [
-            np.repeat(mark[None] / np.float32(view.sensor.gain), len(light), axis=0) for mark, view, light in parts
-        ]
-        return smooth(imaging.adjoint(samples).sum(axis=0), sigma) * model.scale**2 / len(marks) / len(samples[0])
+        samples = [mark[None] / np.float32(view.sensor.gain) for mark, view in zip(marks, imaging.views, strict=True)]
+        return smooth(imaging.adjoint(samples).sum(axis=0), sigma) * model.scale**2 / len(marks)
 
-    clipped, side = [each.max(axis=0) for each in data.by_frame(data.clipped_mask())], np.sqrt(np.prod(model.size))
-    lights = (sum(light[1:], light[0]) / len(light) for light in data.by_frame(data.light))
+    lights, side = [reduce(np.add, each.light) for each in data.samples], np.sqrt(np.prod(model.size))
+    clipped = [np.zeros(light.shape, bool) for light in lights]
+    for mask, each in zip(clipped, data.samples, strict=True):
+        mask.flat[each.clipped % mask.size] = True
     marks = [highlight_pixels(light, mask, side) for light, mask in zip(lights, clipped, strict=True)]
     if not any(mark.any() for mark in marks) or not (suspect := share_on(marks, model.scale / 2) > LIKELY).any():
         return []
@@ -70,18 +73,21 @@ def _suspects(data: DataTerm) -> list[tuple[slice, slice]]:
 def _richardson_lucy(data: DataTerm, ceiling: float) -> np.ndarray:
     """The light over the data's region. A clipped sample only ever asks for more."""
     imaging, floor = data.imaging, 0.02 * data.model.brightness
-    seen = (data.precision > 0).astype(np.float32)
-    exposure = data.backproject(seen).clip(0)
+    seen = [np.broadcast_to(each.precision > 0, each.light.shape).astype(np.float32) for each in data.samples]
+    exposure = imaging.adjoint(seen).clip(0)
     exposure += 0.02 * exposure.max() + 1e-9
-    scene = ahead = np.full(imaging.shape, max(0, data.light.mean()) + floor, np.float32)
+
+    def ratios(at: int, predicted: np.ndarray) -> np.ndarray:
+        # Interpolation makes light negative beside a bright point; asking for much more there would run away.
+        expected = np.abs(predicted) + floor
+        return seen[at] * data.residual(at, predicted) / expected
+
+    level = max(0, np.mean([each.light.mean() for each in data.samples]))
+    scene = ahead = np.full(imaging.shape, level + floor, np.float32)
     for iteration in range(ITERATIONS):
         stop_if_abandoned()
         if iteration == FIRST_LOOK and scene.mean(axis=0).max() < PROMISING * ceiling:
             break
-        predicted = data.predict(ahead)
-        # Interpolation makes light negative beside a bright point; asking for much more there would run away.
-        wishes = seen * (data.light - predicted) / (np.abs(predicted) + floor)
-        wishes[data.clipped] = wishes[data.clipped].clip(0)
-        better = (ahead * (1 + data.backproject(wishes) / exposure).clip(0.25, 4)).clip(0.01 * floor)
+        better = (ahead * (1 + imaging.there_and_back(ahead, ratios) / exposure).clip(0.25, 4)).clip(0.01 * floor)
         scene, ahead = better, better * (better / scene).clip(0.5, 2) ** MOMENTUM
     return scene[:, imaging.margin : -imaging.margin, imaging.margin : -imaging.margin]

@@ -11,36 +11,32 @@ from ...burst import Burst
 from ...model.frame import FrameModel
 from ...model.parameters import Parameters
 from ...operators.warp import rescaling
-from ..priors import DctShrinkage, Prior
-from .admm import Solver
-from .data_term import DataTerm
-from .highlights import separate_highlights
-from .variance import posterior_variance
+from ..priors import DctShrinkage, PriorMaker
+from .restoration import Restoration
+from .shadows import unlifted
 
 Spans = tuple[tuple[int, int], ...]
 Advance = Callable[[float], None]
 
 TILE = 560  # output pixels; larger tiles waste less on overlap, but leave the cache
+TILE_FLOATS = 30_000_000  # of samples, their weights and their positions; many frames get smaller tiles
 FADE = 4  # pixels on either side of a border over which two tiles are blended
-CONTEXT = 8  # pixels of data beyond those, besides a quarter of the kernels' reach
 
 
 class Tile:
-    """One part of the picture, and its solver."""
+    """One part of the picture, and its restoration."""
 
-    def __init__(self, burst: Burst, model: Parameters, spans: Spans, prior: Callable[[], Prior]) -> None:
-        self._burst, self._model, self._prior = burst, model, prior
+    def __init__(self, burst: Burst, model: Parameters, spans: Spans, prior: PriorMaker) -> None:
+        self._burst, self._model, lengths = burst, model, model.output_size
         self.parts, fades = zip(
-            *(_faded(*span, length) for span, length in zip(spans, model.output_size, strict=True)), strict=True
+            *(_faded(*span, length) for span, length in zip(spans, lengths, strict=True)), strict=True
         )
-        self._share, self._context = np.outer(*fades), CONTEXT + int(model.reach / 4) + model.scale
-        data = self._data_term(model)
-        self._highlights = separate_highlights(burst, data)
-        self.solver, self._overlay = Solver(data, prior()), self._restored_overlay()
+        self._share, self.restoration = np.outer(*fades), Restoration(burst, model, self.parts, prior)
+        self._overlay = self._restored_overlay(burst, prior)
 
     def image(self) -> np.ndarray:
         """The tile's share of the result so far."""
-        light = self._trimmed(self.solver, self.solver.result() + (0 if self._highlights is None else self._highlights))
+        light = unlifted(self._burst, self._model, self.restoration.light())
         if self._overlay is not None:
             cover, fixed = self._overlay
             light += cover * (fixed - light)
@@ -48,18 +44,9 @@ class Tile:
 
     def deviation(self) -> np.ndarray:
         """The tile's share of the result's standard deviation."""
-        deviation = np.sqrt(posterior_variance(self.solver)) * self._model.response.slope(self.solver.result())
-        return self._share * self._trimmed(self.solver, deviation)
+        return self._share * np.sqrt(self.restoration.variance()) * self._model.response.slope(self.restoration.light())
 
-    def _data_term(self, model: Parameters) -> DataTerm:
-        rows, columns = (slice(part.start - self._context, part.stop + self._context) for part in self.parts)
-        return DataTerm(self._burst, model, (rows, columns))
-
-    def _trimmed(self, solver: Solver, planes: np.ndarray) -> np.ndarray:
-        trim = self._context + solver.linear.data.imaging.margin
-        return planes[:, trim:-trim, trim:-trim]
-
-    def _restored_overlay(self) -> tuple[np.ndarray, np.ndarray] | None:
+    def _restored_overlay(self, burst: Burst, prior: PriorMaker) -> tuple[np.ndarray, np.ndarray] | None:
         """Its share of each pixel, and its light: that of one frame, which neither moves nor shakes."""
         model, corner = self._model, (self.parts[0].start, self.parts[1].start)
         to_frame = np.linalg.inv(model.to_output()) @ rescaling(1, corner)
@@ -69,17 +56,17 @@ class Tile:
         frames = (
             FrameModel(shot=f.shot, read=f.read, usable=f.usable, used=i == shown) for i, f in enumerate(model.frames)
         )
-        solver = Solver(
-            self._data_term(replace(model, frames=tuple(frames), overlay=None, lens=np.ones((1, 1)))), self._prior()
-        )
-        return cover, self._trimmed(solver, solver.run().result())
+        alone = replace(model, frames=tuple(frames), overlay=None, lens=np.ones((1, 1)))
+        restoration = Restoration(burst, alone, self.parts, prior)
+        restoration.solver.run()
+        return cover, restoration.light()
 
 
 def reconstruct(
     burst: Burst,
     model: Parameters,
     advance: Advance,
-    prior: Callable[[], Prior] = DctShrinkage,
+    prior: PriorMaker = DctShrinkage,
     rounds: int | None = None,
     wanted: Callable[[Tile], np.ndarray] = Tile.image,
 ) -> np.ndarray:
@@ -88,18 +75,18 @@ def reconstruct(
 
     def solved(spans: Spans) -> tuple[tuple, np.ndarray]:
         tile = Tile(burst, model, spans, prior)
-        tile.solver.run(rounds)
+        tile.restoration.solver.run(rounds)
         return tile.parts, wanted(tile)
 
     return _assembled(model, parallel_iterate(solved, layout), lambda: advance(1 / len(layout)))
 
 
 def reconstruct_by_rounds(
-    burst: Burst, model: Parameters, prior: Callable[[], Prior], rounds: int | None
+    burst: Burst, model: Parameters, prior: PriorMaker, rounds: int | None
 ) -> Iterator[np.ndarray]:
     """The image after each round; the last is that of `reconstruct`. All tiles are in memory at once."""
     tiles = parallel_map(lambda spans: Tile(burst, model, spans, prior), _layout(model))
-    steps = [(True for _ in tile.solver.rounds(rounds)) for tile in tiles]
+    steps = [(True for _ in tile.restoration.solver.rounds(rounds)) for tile in tiles]
     while any(parallel_map(lambda step: next(step, False), steps)):
         yield _assembled(model, parallel_iterate(lambda tile: (tile.parts, tile.image()), tiles), lambda: None)
 
@@ -115,7 +102,9 @@ def _assembled(model: Parameters, pieces: Iterable[tuple[tuple, np.ndarray]], pl
 def _layout(model: Parameters) -> list[Spans]:
     """The rows and columns of each tile. Long kernels need larger ones, or the margins would take all the time."""
     size = model.output_size
-    counts = [int(np.ceil(length / max(TILE, 6 * model.reach))) for length in size]
+    held = len(model.used) * (3 + (model.channels if model.cfa is None else 1))  # floats for each pixel of a frame
+    side = max(min(TILE, model.scale * np.sqrt(TILE_FLOATS / held)), 6 * model.reach, 4 * FADE)
+    counts = [int(np.ceil(length / side)) for length in size]
     if counts == [1, 1] and max(size) > TILE / 2:  # for a second core; never by `workers`, which must not matter
         counts[int(np.argmax(size))] = 2
     return list(

@@ -2,9 +2,11 @@
 
     z_i = mean over ω of  1 / ( S(ω) / v_i  +  |∇|²(ω) / γ_i )
 
-S is the power that the frames pass, v the variance that the trusted samples leave, and γ that of the differences.
+S is the power that the frames pass, v the variance that their samples leave, and γ that of the differences. To that
+come the model's own error, and whatever a place that no frame shows might hold.
 """
 
+import cv2
 import numpy as np
 
 from ...operators import Differences, fft
@@ -12,28 +14,46 @@ from ...operators.filters import smooth
 from .admm import Solver
 
 # γ is the energy of the restored differences, and this many noise variances for the detail that the prior took away.
-HIDDEN_DETAIL = 5.0  # with it, 68 % of the errors are within ±σ
+HIDDEN_DETAIL = 5.0
+SHAKE_ERROR, ENLARGING_ERROR = 0.05, 0.05  # shares of γ by which fitted kernels, and a fitted lens, are wrong
+UNSEEN = 0.05  # frames; a pixel with fewer behind it is made up
+SURROUNDINGS = 16.0  # input pixels over which a made-up place may be like any other
 
 
 def posterior_variance(solver: Solver) -> np.ndarray:
-    """The variance of the solver's (channels, rows, columns) light."""
-    linear, model = solver.linear, solver.linear.data.model
-    rows, columns = (each[::4, ::4] for each in np.broadcast_arrays(*fft.frequencies(linear.padding.tile_shape)))
-    passed, roughness = linear.spectrum[::4, ::4], Differences.power(rows, columns) + 1e-3
+    """The variance of the solver's (channels, rows, columns) stabilised values."""
+    model, spectra = solver.model, solver.linear.merged.spectra
+    rows, columns = (each[::2, ::2] for each in np.broadcast_arrays(*fft.frequencies((spectra.shape[1],) * 2)))
+    colour = model.noise_profile.power(model.scale * rows[:, 0], model.scale * columns[0]).mean(axis=0)
+    passed, roughness = spectra.mean(axis=0)[::2, ::2] / (colour + 1e-3), Differences.power(rows, columns) + 1e-3
     # One frame alone says nothing beyond its own sampling limit, and it takes a frame for each phase to say all.
     spacing = model.scale * (1 if model.cfa is None else 2)
     within = np.maximum(np.abs(rows), np.abs(columns)) <= np.pi / spacing
-    phases = np.clip((len(model.used) * solver.kept - 1) / spacing**2, 0, 1)
+    phases = np.clip((solver.frames - 1) / spacing**2, 0, 1)
 
-    differences = Differences()(solver.stabiliser.of(solver.scene))
+    values = solver.stabiliser.of(solver.scene)
+    differences = Differences()(values)
     differences[0, :, -1] = differences[1, :, :, -1] = 0
-    noise = solver.variance * model.coherence
-    detail = smooth(np.square(differences).mean(axis=0), 1.5 * model.scale**0.5) + HIDDEN_DETAIL * noise
-    ratios = np.geomspace(1e-3, 1e7, 41)  # γ / v
+    noise = solver.variance / (model.channels if solver.linear.data.grey else 1)
+    restored = smooth(np.square(differences).mean(axis=0), 1.5 * model.scale**0.5)
+    detail, ratios = restored + HIDDEN_DETAIL * noise, np.geomspace(1e-3, 1e7, 41)  # γ / v
     alone, together = (
-        np.interp(
-            np.log(detail / noise), np.log(ratios), [np.mean(1 / (ratio * power + roughness)) for ratio in ratios]
-        )
+        np.interp(np.log(detail / noise), np.log(ratios), [np.mean(1 / (each * power + roughness)) for each in ratios])
         for power in (passed * within, passed)
     )
-    return (detail * (alone + phases * (together - alone)) / solver.stabiliser.stretch(solver.scene)).astype(np.float32)
+    wrong = SHAKE_ERROR * min(1, model.reach / model.scale) + ENLARGING_ERROR * (model.scale > 1)
+    variance = detail * (alone + phases * (together - alone)) + wrong * restored
+    return (variance + _made_up(values, solver.frames > UNSEEN, model.scale)).astype(np.float32)
+
+
+def _made_up(values: np.ndarray, seen: np.ndarray, scale: int) -> np.ndarray:
+    """The variance of what is seen around a hole, which its fill nears with the distance from its rim."""
+    if seen.all() or not seen.any():
+        return np.full(1, 0.0 if seen.all() else np.inf)
+    weights, sigma = seen.astype(np.float32), SURROUNDINGS * scale
+    share = smooth(weights, sigma) + 1e-3
+    mean, square = (
+        (smooth(each * weights, sigma) + 1e-3 * each[:, seen].mean()) / share for each in (values, values**2)
+    )
+    depth = cv2.distanceTransform((~seen).astype(np.uint8), cv2.DIST_L2, 3)
+    return (square - mean**2 + (values - mean) ** 2).clip(0) * depth / (depth + 2 * scale)

@@ -14,6 +14,8 @@ SIDE, AREA, PERIOD = 8, 64, LANES
 DCT = (np.cos(np.pi * np.outer(np.arange(SIDE), np.arange(SIDE) + 0.5) / SIDE) / 2).astype(np.float32)
 DCT[0] /= np.sqrt(2)
 TAPER = np.outer(*[np.kaiser(SIDE, 2.0)] * 2).astype(np.float32).ravel()  # hides the blocks' edges
+OWN_SHARE = 0.35  # of a coefficient's expected energy; the rest is that of its four neighbours
+GREY_SHARE = 0.015  # of the grey's energy, which the other colours count as their own
 TINY = 1e-12
 
 
@@ -61,14 +63,15 @@ def _shrink(
 ) -> Lanes:
     """Scale each coefficient but the mean by how far it and its four neighbours stand above the noise.
 
-    Returns `kept` plus the sum of the squared gains.
+    Colours have their edges where the grey has, so they count a little of its energy, which the first channel leaves
+    in the second half of `energy`. Returns `kept` plus the sum of the squared gains.
     """
     for line in range(SIDE):
         _analyse(blocks, first + SIDE * line, 1)
     for line in range(SIDE):
         _analyse(blocks, first + line, SIDE)
     for k in range(1, AREA):
-        store(energy, k, 0, load(blocks, first + k, 0) * load(blocks, first + k, 0) * precision)
+        store(energy, k, 0, load(blocks, first + k, 0) * load(blocks, first + k, 0) * precision * factors[k])
     store(energy, 0, 0, load(energy, 1, 0) + load(energy, SIDE, 0))
     for k in range(1, AREA):
         row, column = k // SIDE, k % SIDE
@@ -76,8 +79,12 @@ def _shrink(
         down = load(energy, k + SIDE if row < SIDE - 1 else k - SIDE, 0)
         left = load(energy, k - 1 if column else k + 1, 0)
         right = load(energy, k + 1 if column < SIDE - 1 else k - 1, 0)
-        ratio = (load(energy, k, 0) + (up + down + left + right) * 0.25) * (np.float32(0.5) / factors[k]) + 1e-6
-        gain = ratio * ratio / (ratio * (ratio + 0.25) + 1)  # between Wiener's gain and a hard threshold
+        ratio = load(energy, k, 0) * OWN_SHARE + (up + down + left + right) * ((1 - OWN_SHARE) / 4) + 1e-6
+        if first:
+            ratio = ratio + load(energy, AREA + k, 0) * GREY_SHARE
+        else:
+            store(energy, AREA + k, 0, ratio)
+        gain = ratio * ratio / (ratio * ratio + 1)  # between Wiener's gain and a hard threshold
         store(blocks, first + k, 0, load(blocks, first + k, 0) * gain)
         kept = kept + gain * gain
     for line in range(SIDE):
@@ -110,13 +117,13 @@ def shrink_blocks(image: np.ndarray, noise: np.ndarray, factors: np.ndarray, cor
     """Replace an image by the mean of its shrunk blocks, trusting most those that kept least.
 
     Blocks start at the (n, 2) `corners` in every cell, and wrap around from the right edge to the left. The noise
-    variance of a coefficient is `noise` at the block's middle times its (channels, AREA) `factors`.
+    variance of a coefficient is `noise` at the block's middle over its (channels, AREA) `factors`.
     """
     channels, rows, columns = image.shape
     down, across = -(-(rows + 3 * SIDE // 2) // PERIOD), -(-columns // PERIOD)
     source, levels = _by_place(image, down, across), _by_place(noise.reshape(1, rows, columns), down, across)
     total, weights = np.zeros_like(source), np.zeros_like(levels)
-    blocks, energy = np.empty((channels * AREA, LANES), np.float32), np.empty((AREA, LANES), np.float32)
+    blocks, energy = np.empty((channels * AREA, LANES), np.float32), np.empty((2 * AREA, LANES), np.float32)
     places, cells = np.empty((len(corners), AREA), np.intp), np.empty((len(corners), AREA), np.intp)
     for index, k in np.ndindex(places.shape):
         row, column = corners[index, 0] + k // SIDE, corners[index, 1] + k % SIDE

@@ -2,15 +2,54 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from ..._runtime.compilation import compiled
+from ...model.noise import NoiseProfile, opponent_colours
+from ._shrinkage import DCT, SIDE
 
 Denoiser = Callable[[np.ndarray, float], np.ndarray]
 
-TOE = 0.05  # of the scene's brightness; below it the root turns linear, so that noise in the black is not magnified
+KERNEL_NOISE = 1.2  # of the noise's variance
+OCTAVES = 3  # at which blocks are shrunk
+
+
+class NoiseBands(NamedTuple):
+    """The noise in the DCT of blocks, relative to the variance that a prior is given.
+
+    Attributes
+    ----------
+    variances : (OCTAVES, colours, SIDE²) ndarray
+        Of some uncorrelated colours, in the picture and in each `cv2.pyrDown` of it.
+    mixing : (channels, colours) ndarray
+        From those colours to the picture's channels.
+    """
+
+    variances: np.ndarray
+    mixing: np.ndarray
+
+
+def noise_bands(profile: NoiseProfile, scale: int, spreads: np.ndarray, grey_of: int, blurred: float) -> NoiseBands:
+    """The bands of a result at `scale`, whose channels have noise in proportion to `spreads`.
+
+    Parameters
+    ----------
+    grey_of : int
+        The number of channels whose mean the result is, or 0.
+    blurred : float
+        The share of the spectrum that the frames lack. A kernel's own errors fill a spectrum that a codec has emptied.
+    """
+    frequencies = (np.arange(64) + 0.5) * np.pi / 64
+    power = np.maximum(profile.power(scale * frequencies, scale * frequencies), KERNEL_NOISE * blurred)
+    passed, variances = np.full(len(frequencies), 1 / len(frequencies)), []
+    for octave in range(OCTAVES):
+        basis = passed * np.abs(DCT @ np.exp(1j * 2**octave * np.outer(np.arange(SIDE), frequencies))) ** 2
+        variances.append((basis @ power @ basis.T).reshape(len(power), -1))
+        passed = passed * np.cos(2**octave * frequencies / 2) ** 8
+    bands = np.broadcast_to(np.array(variances)[:, : len(spreads)], (OCTAVES, len(spreads), SIDE**2))
+    return NoiseBands(bands / max(1, grey_of), spreads[:, None] * opponent_colours(len(spreads)).T)
 
 
 class Prior(Protocol):
@@ -23,15 +62,14 @@ class Prior(Protocol):
         """
 
 
+PriorMaker = Callable[[NoiseBands, "Stabiliser"], Prior]
+
+
 @dataclass(frozen=True)
 class Stabiliser:
     """The root of light, in which shadows and highlights have about the same texture, and the same shot noise."""
 
-    brightness: float
-
-    @property
-    def toe(self) -> float:
-        return TOE * self.brightness
+    toe: float  # below this light the root turns linear
 
     def of(self, light: np.ndarray) -> np.ndarray:
         return _root(light, np.float32(self.toe))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...operators import Differences
+from .base import NoiseBands, Stabiliser
 
 TV_WEIGHT = 0.3  # in standard deviations of the noise
 DUAL_STEPS = 8  # a round; each round goes on from the last one's dual
@@ -11,7 +12,7 @@ DUAL_STEPS = 8  # a round; each round goes on from the last one's dual
 class TotalVariation:
     """argmin ½ ‖x − image‖² + Σ_i weight_i ‖∇x‖_i"""
 
-    def __init__(self) -> None:
+    def __init__(self, bands: NoiseBands, stabiliser: Stabiliser) -> None:
         self._dual: np.ndarray | None = None
 
     def __call__(self, image: np.ndarray, variance: np.ndarray, settling: bool) -> np.ndarray:

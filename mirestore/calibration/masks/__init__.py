@@ -1,0 +1,1 @@
+"""Which samples show the scene: defects, overlays, copies and the prior of the robust weights."""

@@ -1,0 +1,1 @@
+"""The noise, as measured between frames."""

@@ -1,0 +1,1 @@
+"""How values stand for light, and how the light differs between frames."""

@@ -1,0 +1,128 @@
+"""The fit, from top to bottom. It is one pass, coarse to fine, and each stage returns a better model."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ._runtime.progress import Progress
+from .burst import Burst
+from .calibration.masks.copies import copied_frames
+from .calibration.masks.defects import without_defects
+from .calibration.masks.overlay import find_overlay
+from .calibration.noise.measurement import noise_of_pairs, noise_of_residuals
+from .calibration.noise.model_error import with_model_error
+from .calibration.optics.lens import with_lens
+from .calibration.optics.shakes import with_shakes
+from .calibration.optics.single_image import single_image_shake
+from .calibration.optics.spectra import compared_spectra
+from .calibration.photometry.bracket import bracket_response
+from .calibration.photometry.exposure import with_exposures, without_flicker
+from .calibration.photometry.levels import surveyed_response
+from .calibration.photometry.response import best_response
+from .calibration.scene_motion import with_scene_motion
+from .model.forward import ForwardModel
+from .model.parameters import Keep
+from .model.signature import signed
+from .motion.glare import distance_from_glare
+from .motion.luminance import Luminance
+from .motion.start import first_model
+from .solvers.blind import pyramid
+from .solvers.blind.problem import FreeParameters
+
+
+@dataclass(frozen=True)
+class Request:
+    """The checked options of `fit`."""
+
+    scale: int = 1
+    reference: int | None = 0
+    max_blur: float = np.inf
+    lens: np.ndarray | None = None
+    motion: str | None = None
+    keep: Keep = "reference"
+    initial: ForwardModel | None = None
+    fixed: frozenset[str] = frozenset()
+
+    @property
+    def free(self) -> FreeParameters:
+        longest = 0 if "blur" in self.fixed else self.max_blur / 2
+        if "motion" in self.fixed:
+            return FreeParameters(longest, None)
+        return FreeParameters(longest, "translation" if self.motion == "translation" else "homography")
+
+    @property
+    def flow(self) -> str | None:
+        """As `with_scene_motion` takes it."""
+        rigid = "motion" in self.fixed or self.motion in ("translation", "homography")
+        return None if rigid else self.motion or "chosen"
+
+    def knows_response(self, burst: Burst) -> bool:
+        return burst.encoding is not None or "response" in self.fixed
+
+
+def fit_model(burst: Burst, request: Request, bar: Progress, share: float) -> ForwardModel:
+    """The model of a burst. The work is `share` of the bar."""
+    advance = bar.stage("aligning", 0.15 * share)
+    luminance, model = _masked(*_registered(burst, request), request)
+    advance(1)
+
+    advance = bar.stage("finding the shake", 0.55 * share)
+    if len(model.used) == 1:
+        model = single_image_shake(luminance, model, request.free, advance)
+        return signed(_finished(luminance, noise_of_pairs(luminance, model).model, request), burst)
+    spectra = compared_spectra(luminance, model)
+    (model, growth, _), free = with_shakes(luminance, model, request.free, spectra, advance)
+
+    advance = bar.stage("refining", 0.3 * share)
+    if not request.knows_response(burst) and (response := best_response(luminance, model, growth)) != model.response:
+        luminance, model = _lit(Luminance(luminance.burst, response, model.overlay), replace(model, response=response))
+        if free.longest_shift or model.scale > 1:
+            model = pyramid.refine(luminance, model, free, briefly=True)
+        model = noise_of_pairs(luminance, model).model
+    advance(0.3)
+    model = with_scene_motion(luminance, model, free, request.flow, spectra.defocus)
+    advance(0.5)
+    return signed(_finished(luminance, model, request), burst)
+
+
+def _registered(burst: Burst, request: Request) -> tuple[Luminance, ForwardModel]:
+    """The frames roughly aligned and exposed, with a first measure of their noise."""
+    initial, copies = request.initial, copied_frames(burst, request.reference)
+    response = initial.response if initial and "response" in request.fixed else surveyed_response(burst)
+    luminance = Luminance(burst, response)
+    model = first_model(luminance, request.reference, request.scale, request.free.motion, initial, copies)
+    model = replace(model, keep=request.keep, lens=model.lens if request.lens is None else request.lens)
+    luminance, model = _lit(luminance, model if request.max_blur or "blur" in request.fixed else model.at_rest())
+    return luminance, noise_of_pairs(luminance, model, roughly=True).model
+
+
+def _masked(luminance: Luminance, model: ForwardModel, request: Request) -> tuple[Luminance, ForwardModel]:
+    """The frames without what is not of the scene, and read through the tone curve that a bracket reveals."""
+    sound, model = without_defects(luminance, replace(model, overlay=find_overlay(luminance, model)))
+    response = model.response if request.knows_response(sound) else bracket_response(luminance, model)
+    if sound is luminance.burst and model.overlay is None and response == model.response:
+        return luminance, model
+    luminance, model = _lit(Luminance(sound, response, model.overlay), replace(model, response=response))
+    return luminance, noise_of_pairs(luminance, model, roughly=True).model
+
+
+def _lit(luminance: Luminance, model: ForwardModel) -> tuple[Luminance, ForwardModel]:
+    """The frames and the model with their exposures, and what follows from those: colour balance and glare."""
+    model = with_exposures(luminance, model)
+    if any(frame.balance is not None for frame in model.frames):
+        luminance = replace(luminance, balances=tuple(frame.balance for frame in model.frames))
+    luminance.glare = distance_from_glare(luminance, model)
+    return luminance, model
+
+
+def _finished(luminance: Luminance, model: ForwardModel, request: Request) -> ForwardModel:
+    """The model with what only the non-blind step needs."""
+    if request.initial is not None and "noise" in request.fixed:
+        pairs = zip(model.frames, request.initial.frames, strict=True)
+        frames = tuple(replace(frame, shot=given.shot, read=given.read, noise=given.noise) for frame, given in pairs)
+        model = replace(model, frames=frames, noise_profile=request.initial.noise_profile)
+    elif model.scale > 1 and model.cfa is None and len(model.used) > 1:
+        model = noise_of_residuals(luminance, model).model
+    if request.lens is None and "lens" not in request.fixed:
+        model = with_lens(luminance, model)
+    return without_flicker(luminance, with_model_error(model))
