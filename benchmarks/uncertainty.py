@@ -2,17 +2,32 @@
 
 python benchmarks/uncertainty.py
 python benchmarks/uncertainty.py dark --seed 20
+python benchmarks/uncertainty.py shake-x2 --photos grass gravel --data FMD
 """
+
+from pathlib import Path
 
 import numpy as np
 from harness import new_parser, parse_with_names, run_script, shots, write_results, write_tables
 from quality import SUITES
 
 import mirestore
+from mirestore.evaluation.datasets import fmd
 from mirestore.evaluation.metrics import BORDER, without_border
 from mirestore.evaluation.tables import Table
 
-CASES = ("shake", "dark", "moving", "shake-x2", "steady-x2", "raw-x2", "camera-x4")
+CASES = (
+    "shake",
+    "dark",
+    "moving",
+    "shake-x2",
+    "steady-x2",
+    "raw-x2",
+    "camera-x4",
+    "low-light",
+    "night-phone",
+    "phone-x2",
+)
 
 
 def coverage(burst, truth, scale, workers):
@@ -24,7 +39,9 @@ def coverage(burst, truth, scale, workers):
 
 
 def main(argv=None):
-    arguments = parse_with_names(new_parser(__doc__), argv, "suite", SUITES, CASES)
+    parser = new_parser(__doc__)
+    parser.add_argument("--data", type=Path, help="the FMD set, for real frames too")
+    arguments = parse_with_names(parser, argv, "suite", SUITES, CASES)
     shares = {
         suite: {
             name: coverage(burst, truth, model.scale, arguments.workers)
@@ -32,6 +49,11 @@ def main(argv=None):
         }
         for suite in arguments.names or CASES
     }
+    if arguments.data:
+        real = fmd(arguments.data)
+        shares["fmd"] = {
+            each.name: coverage(each.burst, each.score.keywords["truth"], 1, arguments.workers) for each in real
+        }
     means = {suite: np.mean(list(photos.values()), axis=0) for suite, photos in shares.items()}
     means["all"] = np.mean(list(means.values()), axis=0)
     rows = [[suite, *(f"{100 * share:.0f}" for share in mean)] for suite, mean in means.items()]

@@ -114,3 +114,19 @@ def test_uncertainty_is_larger_where_fewer_frames_count():
     fewer, every = mirestore.uncertainty(burst, valid=valid), mirestore.uncertainty(burst)
     assert (every.shape, every.dtype) == (truth.shape, np.float32)
     assert np.median((fewer / every)[:, 76:]) > 1.3 * np.median((fewer / every)[:, :52])
+
+
+@pytest.mark.parametrize(("scale", "camera"), [(1, {"blur": 7}), (1, {"blur": 0, "noise": 0.04}), (2, {"blur": 3})])
+def test_two_deviations_cover_most_true_values(scale, camera):
+    burst, truth, _ = simulated(5, scale, (96, 96), **camera)
+    model = mirestore.fit(burst, scale=scale)
+    covered = np.abs(mirestore.restore(burst, model=model) - truth) < 2 * mirestore.uncertainty(burst, model)
+    assert 0.9 < covered.mean() < 0.998
+
+
+def test_a_place_that_no_frame_shows_is_uncertain():
+    burst, truth, _ = simulated(4, blur=0, shift=0, roll=0)
+    valid = np.ones(burst.size, bool)
+    valid[40:80, 40:80] = False
+    errors = np.abs(mirestore.restore(burst, valid=valid) - truth)
+    assert np.mean((errors < 2 * mirestore.uncertainty(burst, valid=valid))[~valid]) > 0.85

@@ -14,8 +14,9 @@ from ...operators.filters import smooth
 from .admm import Solver
 
 # γ is the energy of the restored differences, and this many noise variances for the detail that the prior took away.
-HIDDEN_DETAIL = 5.0
-SHAKE_ERROR, ENLARGING_ERROR = 0.05, 0.05  # shares of γ by which fitted kernels, and a fitted lens, are wrong
+HIDDEN_DETAIL = 3.0
+# Shares of γ by which fitted kernels are wrong, those of a lone frame, and a fitted lens with the detail beyond it.
+SHAKE_ERROR, LONE_ERROR, ENLARGING_ERROR = 0.12, 10.0, 0.7
 UNSEEN = 0.05  # frames; a pixel with fewer behind it is made up
 SURROUNDINGS = 16.0  # input pixels over which a made-up place may be like any other
 
@@ -41,7 +42,8 @@ def posterior_variance(solver: Solver) -> np.ndarray:
         np.interp(np.log(detail / noise), np.log(ratios), [np.mean(1 / (each * power + roughness)) for each in ratios])
         for power in (passed * within, passed)
     )
-    wrong = SHAKE_ERROR * min(1, model.reach / model.scale) + ENLARGING_ERROR * (model.scale > 1)
+    wrong = (SHAKE_ERROR + LONE_ERROR / len(model.used) ** 4) * min(1, model.reach / model.scale)
+    wrong += ENLARGING_ERROR * (model.scale > 1)
     variance = detail * (alone + phases * (together - alone)) + wrong * restored
     return (variance + _made_up(values, solver.frames > UNSEEN, model.scale)).astype(np.float32)
 
