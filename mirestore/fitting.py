@@ -19,7 +19,7 @@ from .calibration.photometry.bracket import bracket_response
 from .calibration.photometry.exposure import with_exposures, without_flicker
 from .calibration.photometry.levels import surveyed_response
 from .calibration.photometry.response import best_response
-from .calibration.scene_motion import with_scene_motion
+from .calibration.scene_motion import compared, with_scene_motion
 from .model.forward import ForwardModel
 from .model.parameters import Keep
 from .model.signature import signed
@@ -83,6 +83,12 @@ def fit_model(burst: Burst, request: Request, bar: Progress, share: float) -> Fo
     model = with_scene_motion(luminance, model, free, request.flow, spectra.defocus)
     advance(0.5)
     return signed(_finished(luminance, model, request), burst)
+
+
+def seen_from_reference(burst: Burst, model: ForwardModel) -> ForwardModel:
+    """A model whose motion, shakes and noise are known, with what depends on its reference: exposure, flow, weights."""
+    luminance, model = _lit(Luminance(burst, model.response, model.overlay), model)
+    return compared(luminance, model, "chosen") if len(model.used) > 1 else model
 
 
 def _registered(burst: Burst, request: Request) -> tuple[Luminance, ForwardModel]:

@@ -50,7 +50,7 @@ def with_scene_motion(
     """
     if model.is_bracket and flow == "chosen":  # it would follow the errors of the tone curve
         flow = None
-    model = _compared(luminance, model, flow, defocus, afresh=True)
+    model = compared(luminance, model, flow, defocus)
     if flow and free.longest_shift and any(frame.flow is not None for frame in model.frames):
         free = readout_zones(luminance, model, free)
     if zoned := free.zones != (1, 1):  # the zones' own shifts take the place of the flow
@@ -60,14 +60,14 @@ def with_scene_motion(
     if zoned or (flow and model.has_moving_scene):
         if free.longest_shift:
             model = pyramid.refine(luminance, model, free, briefly=not zoned and model.scale == 1)
-            model = _compared(luminance, model, flow, defocus, afresh=zoned)
+            model = compared(luminance, model, flow, defocus, afresh=zoned)
         model = noise_of_pairs(luminance, model).model
     _warn_if_unmerged(model)
     return model
 
 
-def _compared(
-    luminance: Luminance, model: ForwardModel, flow: str | None, defocus: float, afresh: bool
+def compared(
+    luminance: Luminance, model: ForwardModel, flow: str | None, defocus: float = 0, afresh: bool = True
 ) -> ForwardModel:
     """One look at the overviews. Unless `afresh`, the model's own flow is only refined."""
     burst, small = overview_burst(luminance, model)

@@ -1,55 +1,67 @@
-"""Each window's model, which starts from that of the window before it."""
+"""The models of a shot. Each frame's noise, shake and motion are fitted once, in blocks that share a frame.
 
-from collections.abc import Iterable, Iterator
+A window then only sets its frames beside its own reference, for their exposure, flow and weights.
+"""
+
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from ..calibration.masks.copies import copied_frames
 from ..calibration.photometry.levels import surveyed_response
+from ..fitting import seen_from_reference
 from ..model.forward import ForwardModel
 from ..model.frame import FrameModel
-from ..operators import Shake
 from ..pipeline import fit
-from .windows import Window
-
-GLIDE = 1.05  # the most by which the prior's weight changes from one frame to the next; too little to be seen
+from .windows import Link, Window
 
 
-def fitted(windows: Iterable[Window], **settings: Any) -> Iterator[tuple[Window, ForwardModel]]:
-    """The windows of one shot with their models. `settings` are keywords for `fit`."""
-    previous, start = None, 0
-    for window in windows:
-        model = _fit_window(window, previous and carried(previous, window, window.start - start), settings)
-        if previous:
-            held = previous.smoothing
-            model = replace(model, smoothing=float(np.clip(model.smoothing, held / GLIDE, held * GLIDE)))
-        yield window, model
-        previous, start = model, window.start
-
-
-def carried(model: ForwardModel, window: Window, moved: int) -> ForwardModel:
-    """A first model of `window`, from that of the window `moved` frames before it.
-
-    Shakes lie along the reference's axes, which turn too little between two frames to matter in a first model.
-    """
-    known = {index: frame for index, frame in enumerate(model.frames[moved:]) if frame.used}
-    motions = [np.eye(3)]
-    for index, step in enumerate(window.steps[1:], 1):
-        is_fitted = index in known and index - 1 in known
-        motions.append(
-            motions[-1] @ (np.linalg.solve(known[index - 1].motion, known[index].motion) if is_fitted else step)
+def fitted(shot: Iterator[Link], length: int, **settings: Any) -> Iterator[Link]:
+    """The links of one shot with their `block`, and its finer motion. `settings` are keywords for `fit`."""
+    held: deque[Link] = deque(maxlen=length)
+    while new := list(islice(shot, max(1, length - bool(held)))):
+        known = held[-1].block if held else None
+        held.extend(new)
+        block = Window.of(held, len(held) // 2)
+        start: dict[str, Any] = (
+            {"initial": assembled(block, known), "fixed": ["response", "lens"], "lens": None} if known else {}
         )
-    newcomer = replace(model.frames[model.used[-1]], shake=Shake())
-    frames = []
+        model = fit(block.burst, reference=block.reference, progress=False, **settings | start)
+        for at in range(len(held) - len(new), len(held)):
+            is_fitted = {at - 1, at} <= set(model.used)
+            step = np.linalg.solve(model.motion[at - 1], model.motion[at]) if is_fitted else held[at].motion
+            held[at] = held[at]._replace(motion=step, block=model, at=at)
+            yield held[at]
+
+
+def window_model(window: Window) -> ForwardModel:
+    """For a window of `fitted` links."""
+    own = window.links[window.reference]
+    assert own.block is not None
+    if own.at == own.block.reference and all(link.block is own.block for link in window.links):
+        return own.block
+    return seen_from_reference(window.burst, assembled(window, own.block))
+
+
+def assembled(window: Window, block: ForwardModel) -> ForwardModel:
+    """The camera of a block, with the motion and the shakes that the window's links have so far.
+
+    Shakes lie along their own block's axes, which turn too little within two blocks to matter.
+    """
+    motions, frames = [np.eye(3)], []
+    for link in window.links[1:]:
+        motions.append(motions[-1] @ link.motion)
+    copies, usual = copied_frames(window.burst, window.reference), block.frames[block.typical_frame]
     for index, motion in enumerate(np.linalg.inv(motions[window.reference]) @ motions):
-        old = known.get(index, newcomer)
-        frames.append(FrameModel(motion / motion[2, 2], shake=old.shake, shot=old.shot, read=old.read, noise=old.noise))
-    # Where values clip is a fact of these frames: after a fade, the last window's level may lie amid the picture's.
-    response = replace(model.response, ceiling=surveyed_response(window.burst).ceiling)
-    return replace(model, frames=tuple(frames), reference=window.reference, response=response)
-
-
-def _fit_window(window: Window, initial: ForwardModel | None, settings: dict[str, Any]) -> ForwardModel:
-    start: dict[str, Any] = {"initial": initial, "fixed": ["response", "lens"], "lens": None} if initial else {}
-    return fit(window.burst, reference=window.reference, progress=False, **settings | start)
+        link = window.links[index]
+        own = link.block.frames[link.at] if link.block else FrameModel()
+        noise = own if link.block is block and own.used else usual
+        frame = FrameModel(motion / motion[2, 2], shake=own.shake, usable=own.usable, used=index not in copies)
+        frames.append(replace(frame, shot=noise.shot, read=noise.read, noise=noise.noise))
+    # Where values clip is a fact of these frames: after a fade, the block's level may lie amid the picture's.
+    response = replace(block.response, ceiling=surveyed_response(window.burst).ceiling)
+    return replace(block, frames=tuple(frames), reference=window.reference, response=response)

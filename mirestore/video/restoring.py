@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from .._input import options
+from .._runtime.threads import threads
 from ..burst import Encoding, as_burst
 from ..errors import InputError
 from ..io.choosing import MAX_FRAMES
 from ..io.clip import one_by_one
 from ..pipeline import restore
-from .fitting import fitted
-from .windows import shots, windows
+from .fitting import fitted, window_model
+from .windows import Window, shots, windows
 
 
 def restore_video(
@@ -31,7 +32,7 @@ def restore_video(
 ) -> Iterator[np.ndarray]:
     """Restore each frame of a clip from the frames around it.
 
-    Frames are read as results are asked for, and only a window of them is held. No window reaches across a cut.
+    Frames are read as results are asked for, and at most two windows of them are held. No window reaches across a cut.
 
     Parameters
     ----------
@@ -61,8 +62,11 @@ def restore_video(
     factor, workers = options.smoothing(smoothing), options.workers(workers)
     settings = {"scale": options.scale(scale), "max_blur": max_blur, "lens": options.lens(lens), "workers": workers}
     singles = (as_burst(frame, cfa=cfa, levels=levels, encoding=encoding) for frame in one_by_one(frames))
-    return (
-        restore(each.burst, model=model, smoothing=factor, workers=workers, progress=False)
-        for shot in shots(singles)
-        for each, model in fitted(windows(shot, int(window)), **settings)
-    )
+
+    def restored(each: Window) -> np.ndarray:
+        with threads(workers):
+            model = window_model(each)
+        return restore(each.burst, model=model, smoothing=factor, workers=workers, progress=False)
+
+    length = int(window)
+    return (restored(each) for shot in shots(singles) for each in windows(fitted(shot, length, **settings), length))

@@ -11,6 +11,7 @@ import numpy as np
 from .._input import options
 from ..burst import Burst
 from ..io.reading import joined
+from ..model.forward import ForwardModel
 from ..model.response import Response
 from ..motion.luminance import Luminance
 from ..motion.registration import distinctness, register
@@ -20,31 +21,29 @@ SAME_COLOUR = 0.02  # of the range: featureless frames whose means differ by mor
 
 
 class Link(NamedTuple):
-    """A frame, the number of its shot, and the homography from it to the frame before it in that shot."""
+    """A frame, the number of its shot, and the homography from it to the frame before it in that shot.
+
+    Once it is fitted, it is frame `at` of the model `block`.
+    """
 
     frame: Burst
     shot: int
     motion: np.ndarray
+    block: ForwardModel | None = None
+    at: int = 0
 
 
 class Window(NamedTuple):
-    """Consecutive frames of one shot.
-
-    Attributes
-    ----------
-    burst : Burst
-    reference : int
-        The one that is to be restored.
-    start : int
-        How many frames of the shot come before these.
-    steps : list of ndarray
-        The homography from each frame to the one before it.
-    """
+    """Consecutive frames of one shot, and the index of the one that is to be restored."""
 
     burst: Burst
     reference: int
-    start: int
-    steps: list[np.ndarray]
+    links: list[Link]
+
+    @classmethod
+    def of(cls, links: Iterable[Link], reference: int) -> "Window":
+        held = list(links)
+        return cls(_together(link.frame for link in held), reference, held)
 
 
 def shots(frames: Iterable[Burst]) -> Iterator[Iterator[Link]]:
@@ -54,14 +53,14 @@ def shots(frames: Iterable[Burst]) -> Iterator[Iterator[Link]]:
 
 def windows(shot: Iterator[Link], length: int) -> Iterator[Window]:
     """A window centred on each frame. At the ends it stops instead of shrinking, so that the noise does not rise."""
-    held, start, reference = deque(islice(shot, length), maxlen=length), 0, 0
+    held, reference = deque(islice(shot, length), maxlen=length), 0
     while True:
         if reference > (length - 1) // 2 and (entering := next(shot, None)):
             held.append(entering)
-            start, reference = start + 1, reference - 1
+            reference -= 1
         if reference == len(held):
             return
-        yield Window(_together(link.frame for link in held), reference, start, [link.motion for link in held])
+        yield Window.of(held, reference)
         reference += 1
 
 

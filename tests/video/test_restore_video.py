@@ -124,24 +124,26 @@ def test_a_source_may_fill_one_array_again():
     assert np.array_equal(list(restore_video(refilled, **QUICK)), list(restore_video(np.array(frames), **QUICK)))
 
 
-@pytest.mark.parametrize(("number", "moved"), [(1, 0), (2, 1)])
-def test_a_model_is_carried_to_the_next_windows_grid(number, moved):
-    sliding = list(windows(next(shots(one_by_one(noisy(pan(5), 0.005)))), 3))
-    _, model = next(fitting.fitted([sliding[number - 1]], **QUICK))
-    initial = fitting.carried(model, sliding[number], moved)
-    np.testing.assert_allclose(initial.motion @ [24, 28, 1], [[23, 26, 1], [24, 28, 1], [25, 30, 1]], atol=0.2)
-    assert initial.frames[0].shake is model.frames[moved].shake
+def models_of(frames, length, **settings):
+    links = fitting.fitted(next(shots(one_by_one(frames))), length, **QUICK, **settings)
+    return [fitting.window_model(each) for each in windows(links, length)]
+
+
+def test_motion_is_chained_across_blocks_and_each_frame_is_fitted_about_once(monkeypatch):
+    fits, fit = [], fitting.fit
+    monkeypatch.setattr(fitting, "fit", lambda *frames, **options: fits.append(1) or fit(*frames, **options))
+    for model in models_of(noisy(pan(9), 0.005), 5)[2:-2]:
+        expected = [[24 + step, 28 + 2 * step, 1] for step in range(-2, 3)]
+        np.testing.assert_allclose(model.motion @ [24, 28, 1], expected, atol=0.2)
+    assert len(fits) == 2
 
 
 def test_settings_do_not_jump_within_a_shot():
     random = np.random.default_rng(0)
     frames = [random.normal(500 * truth, 2 + 20 * (t > 3)) for t, truth in enumerate(pan(7))]
-    sliding = windows(next(shots(one_by_one(frames))), 3)
-    models = [model for _, model in fitting.fitted(sliding, scale=2, lens=None, **QUICK)]
+    models = models_of(frames, 3, scale=2, lens=None)
     assert len({replace(model.response, ceiling=1) for model in models}) == 1
-    for earlier, later in pairwise(models):
-        assert np.array_equal(later.lens, earlier.lens)
-        assert later.smoothing == pytest.approx(earlier.smoothing, rel=0.051)
+    assert all(np.array_equal(model.lens, models[0].lens) for model in models)
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,8 @@ STREAK_ERROR = 0.6  # a streak is known to this share of its light
 def separate_highlights(burst: Burst, data: DataTerm) -> np.ndarray | None:
     """Take the highlights' streaks out of the data, and return their light over its scene, if there are any."""
     model, imaging = data.model, data.imaging
-    if not any(len(each.clipped) for each in data.samples) or model.scale * model.shake_extents.max() < SHORTEST_EXTENT:
+    extent = model.scale * np.median(model.shake_extents[model.used])
+    if extent < SHORTEST_EXTENT or not any(len(each.clipped) for each in data.samples):
         return None
     ceiling = model.response.ceiling_light
     corner = np.array([part.start for part in imaging.region]) - imaging.margin
