@@ -1,10 +1,12 @@
 """The fit, from top to bottom. It is one pass, coarse to fine, and each stage returns a better model."""
 
+from collections import ChainMap
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ._runtime.progress import Progress
+from ._runtime.progress import Progress, progress_bar
+from ._runtime.threads import parallel_map
 from .burst import Burst
 from .calibration.masks.copies import copied_frames
 from .calibration.masks.defects import without_defects
@@ -20,14 +22,19 @@ from .calibration.photometry.exposure import with_exposures, without_flicker
 from .calibration.photometry.levels import surveyed_response
 from .calibration.photometry.response import best_response
 from .calibration.scene_motion import compared, with_scene_motion
+from .detail import best_first
 from .model.forward import ForwardModel
+from .model.frame import FrameModel
 from .model.parameters import Keep
+from .model.response import Response
 from .model.signature import signed
 from .motion.glare import distance_from_glare
 from .motion.luminance import Luminance
 from .motion.start import first_model
 from .solvers.blind import pyramid
 from .solvers.blind.problem import FreeParameters
+
+GROUP = 24  # frames that are fitted together, which bounds the memory
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,7 @@ class Request:
     keep: Keep = "reference"
     initial: ForwardModel | None = None
     fixed: frozenset[str] = frozenset()
+    response: Response | None = None  # if it is known
 
     @property
     def free(self) -> FreeParameters:
@@ -57,11 +65,19 @@ class Request:
         return None if rigid else self.motion or "chosen"
 
     def knows_response(self, burst: Burst) -> bool:
-        return burst.encoding is not None or "response" in self.fixed
+        return burst.encoding is not None or self.response is not None
 
 
 def fit_model(burst: Burst, request: Request, bar: Progress, share: float) -> ForwardModel:
     """The model of a burst. The work is `share` of the bar."""
+    if request.initial is None and len(burst) > 1.5 * GROUP:
+        model = _fitted_in_groups(burst, request, bar, share)
+    else:
+        model = _finished(*_fitted(burst, request, bar, share), request)
+    return signed(without_flicker(burst, with_model_error(model)), burst)
+
+
+def _fitted(burst: Burst, request: Request, bar: Progress, share: float) -> tuple[Luminance, ForwardModel]:
     advance = bar.stage("aligning", 0.15 * share)
     luminance, model = _masked(*_registered(burst, request), request)
     advance(1)
@@ -69,7 +85,7 @@ def fit_model(burst: Burst, request: Request, bar: Progress, share: float) -> Fo
     advance = bar.stage("finding the shake", 0.55 * share)
     if len(model.used) == 1:
         model = single_image_shake(luminance, model, request.free, advance)
-        return signed(_finished(luminance, noise_of_pairs(luminance, model).model, request), burst)
+        return luminance, noise_of_pairs(luminance, model).model
     spectra = compared_spectra(luminance, model)
     (model, growth, _), free = with_shakes(luminance, model, request.free, spectra, advance)
 
@@ -82,7 +98,37 @@ def fit_model(burst: Burst, request: Request, bar: Progress, share: float) -> Fo
     advance(0.3)
     model = with_scene_motion(luminance, model, free, request.flow, spectra.defocus)
     advance(0.5)
-    return signed(_finished(luminance, model, request), burst)
+    return luminance, model
+
+
+def _fitted_in_groups(burst: Burst, request: Request, bar: Progress, share: float) -> ForwardModel:
+    """A long burst, a few frames at a time beside the reference.
+
+    The first group finds the camera. The others seek shakes and flow only if it has them.
+    """
+    chosen = best_first(burst, range(len(burst)))[:3] if request.reference is None else [request.reference]
+    passed_over = {*chosen, *copied_frames(burst, chosen[0])}
+    rest = [index for index in range(len(burst)) if index not in passed_over]
+    count = max(1, round(len(rest) / GROUP))
+    first, request = [*chosen, *rest[::count]], replace(request, reference=None if request.reference is None else 0)
+    lead = _finished(*_fitted(burst.select(first), request, bar, share / 3), request)
+    assert lead.reference is not None
+    reference, usual = first[lead.reference], lead.frames[lead.typical_frame]
+    request = replace(request, reference=0, response=lead.response, max_blur=request.max_blur if lead.reach else 0)
+    request = replace(request, motion=request.motion or (None if lead.has_moving_scene else "homography"))
+    advance = bar.stage("fitting the other frames", 2 * share / 3)
+
+    def of_group(group: list[int]) -> dict[int, FrameModel]:
+        with progress_bar(False) as silent:
+            model = _fitted(burst.select([reference, *group]), request, silent, 0)[1]
+        advance(1 / (count - 1))
+        frames = (replace(each, shot=usual.shot, read=usual.read, noise=usual.noise) for each in model.frames[1:])
+        return dict(zip(group, frames, strict=True))
+
+    others = parallel_map(of_group, [rest[at::count] for at in range(1, count)])
+    frames = ChainMap(dict(zip(first, lead.frames, strict=True)), *others)
+    unused = FrameModel(used=False)
+    return replace(lead, frames=tuple(frames.get(index, unused) for index in range(len(burst))), reference=reference)
 
 
 def seen_from_reference(burst: Burst, model: ForwardModel) -> ForwardModel:
@@ -94,7 +140,7 @@ def seen_from_reference(burst: Burst, model: ForwardModel) -> ForwardModel:
 def _registered(burst: Burst, request: Request) -> tuple[Luminance, ForwardModel]:
     """The frames roughly aligned and exposed, with a first measure of their noise."""
     initial, copies = request.initial, copied_frames(burst, request.reference)
-    response = initial.response if initial and "response" in request.fixed else surveyed_response(burst)
+    response = request.response or surveyed_response(burst)
     luminance = Luminance(burst, response)
     model = first_model(luminance, request.reference, request.scale, request.free.motion, initial, copies)
     model = replace(model, keep=request.keep, lens=model.lens if request.lens is None else request.lens)
@@ -108,8 +154,9 @@ def _masked(luminance: Luminance, model: ForwardModel, request: Request) -> tupl
     response = model.response if request.knows_response(sound) else bracket_response(luminance, model)
     if sound is luminance.burst and model.overlay is None and response == model.response:
         return luminance, model
+    only_defects = model.overlay is None and response == model.response
     luminance, model = _lit(Luminance(sound, response, model.overlay), replace(model, response=response))
-    return luminance, noise_of_pairs(luminance, model, roughly=True).model
+    return luminance, model if only_defects else noise_of_pairs(luminance, model, roughly=True).model
 
 
 def _lit(luminance: Luminance, model: ForwardModel) -> tuple[Luminance, ForwardModel]:
@@ -122,7 +169,7 @@ def _lit(luminance: Luminance, model: ForwardModel) -> tuple[Luminance, ForwardM
 
 
 def _finished(luminance: Luminance, model: ForwardModel, request: Request) -> ForwardModel:
-    """The model with what only the non-blind step needs."""
+    """The model with the noise and the lens that the non-blind step takes."""
     if request.initial is not None and "noise" in request.fixed:
         pairs = zip(model.frames, request.initial.frames, strict=True)
         frames = tuple(replace(frame, shot=given.shot, read=given.read, noise=given.noise) for frame, given in pairs)
@@ -131,4 +178,4 @@ def _finished(luminance: Luminance, model: ForwardModel, request: Request) -> Fo
         model = noise_of_residuals(luminance, model).model
     if request.lens is None and "lens" not in request.fixed:
         model = with_lens(luminance, model)
-    return without_flicker(luminance, with_model_error(model))
+    return model

@@ -74,6 +74,7 @@ def fit(
         request = replace(
             request, reference=initial.reference, initial=initial, keep=options.keep(keep or initial.keep)
         )
+        request = replace(request, response=initial.response if "response" in request.fixed else None)
     with threads(options.workers(workers)), progress_bar(progress) as bar:
         return fit_model(burst, request, bar, 1.0)
 

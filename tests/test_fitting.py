@@ -178,3 +178,17 @@ def test_steady_bytes_of_linear_light_are_known_by_their_edges():
     for encoding in "linear", "srgb":
         burst, _ = mirestore.simulate(page, 4, 2, size=(160, 160), blur=0, noise=0.003, read_share=1, encoding=encoding)
         assert mirestore.fit([np.rint(255 * frame.clip(0, 1)).astype(np.uint8) for frame in burst]).encoding == encoding
+
+
+@pytest.mark.parametrize("reference", [7, "best"])
+def test_a_long_burst_is_fitted_in_groups_to_one_reference(reference):
+    burst, _, known = simulated(50, size=(64, 64), blur=0, noise=0.02, gains=np.linspace(1, 0.6, 50))
+    model = mirestore.fit([*burst, burst[3]], reference=reference, encoding="srgb")
+    assert model.used == list(range(50))
+    assert reference in ("best", model.reference)
+    middles = [
+        project(each, np.full(2, 32))
+        for each in (*model.motion[:50], *np.linalg.inv(known.motion[model.reference]) @ known.motion)
+    ]
+    np.testing.assert_allclose(middles[:50], middles[50:], atol=0.15)
+    np.testing.assert_allclose(model.gain[:50] / model.gain[0], known.gain, rtol=0.03)

@@ -51,7 +51,11 @@ def with_scene_motion(
     if model.is_bracket and flow == "chosen":  # it would follow the errors of the tone curve
         flow = None
     model = compared(luminance, model, flow, defocus)
-    if flow and free.longest_shift and any(frame.flow is not None for frame in model.frames):
+    if (
+        flow
+        and free.longest_shift
+        and np.mean([model.frames[index].flow is not None for index in model.used]) > MOVING_FRAMES / 1.5
+    ):
         free = readout_zones(luminance, model, free)
     if zoned := free.zones != (1, 1):  # the zones' own shifts take the place of the flow
         rigid = tuple(replace(frame, flow=None, weight_prior=None) for frame in model.frames)

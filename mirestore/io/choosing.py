@@ -15,6 +15,7 @@ from mirestore.io.frame import Header
 # Checked against headers, so that a wrong file cannot exhaust the memory.
 MAX_PIXELS = 250_000_000  # in a frame; the largest cameras give 200 million
 MAX_FRAMES = 256  # about ten seconds of video
+LONG_BURST_SAMPLES = 500_000_000  # more frames may be chosen while they are this small together, as of a planet
 MAX_SAMPLES = 8_000_000_000  # in a burst; 16 GB at 16 bits
 
 
@@ -43,9 +44,10 @@ def choose(
     if not wanted:
         raise InputError(f"none of the {total} frames of {source} is among those chosen")
     kept = 1 if streamed else min(len(wanted), best or total)
-    if kept > MAX_FRAMES:
+    most = max(MAX_FRAMES, LONG_BURST_SAMPLES // max(_samples(header, crop) for _, header in files))
+    if kept > most:
         raise InputError(
-            f"{source} has {total} frames; choose at most {MAX_FRAMES} with --frames START:STOP or --frames best:N, "
+            f"{source} has {total} frames; choose at most {most} with --frames START:STOP or --frames best:N, "
             "or read(frames=...)"
         )
     parts, start = [], 0
@@ -71,9 +73,12 @@ def _check_limits(path: Path, header: Header, crop: tuple[slice, slice] | None, 
         raise InputError(
             f"{path} is too large: {rows} × {columns} pixels, {channels} deep; the limit is {MAX_PIXELS:,} pixels"
         )
-    kept = rows * columns
-    if crop is not None:
-        # The header does not say which way up the frame is.
-        kept = min(kept, math.prod(len(range(max(rows, columns))[span]) for span in crop))
-    if frames * kept * channels > MAX_SAMPLES:
+    if frames * _samples(header, crop) > MAX_SAMPLES:
         raise InputError(f"{path} takes the burst past {MAX_SAMPLES:,} samples; use --frames or --crop")
+
+
+def _samples(header: Header, crop: tuple[slice, slice] | None) -> int:
+    """The most that a frame has after the crop. The header does not say which way up it is."""
+    rows, columns, channels = header.shape
+    cropped = math.prod(len(range(max(rows, columns))[span]) for span in crop) if crop else rows * columns
+    return max(1, channels * min(rows * columns, cropped))

@@ -185,6 +185,7 @@ def command(*arguments):
 def test_the_command_writes_what_restore_video_gives(clip, tmp_path, monkeypatch, capsys):
     results = np.array(list(restore_video(clip, 3, 2, **QUICK))).clip(0, 1)
     monkeypatch.setattr(choosing, "MAX_FRAMES", 3)  # the limit of a burst is not that of a clip
+    monkeypatch.setattr(choosing, "LONG_BURST_SAMPLES", 0)
     for name in ("sharp", "sharp.mp4"):
         assert command(clip, "-o", tmp_path / name, "--scale", 2, "--window", 3) == 0
     monkeypatch.undo()

@@ -6,8 +6,9 @@ import cv2
 import numpy as np
 
 from ..._runtime.threads import parallel_map
+from ...burst import Burst
 from ...model.forward import ForwardModel
-from ...motion.luminance import Luminance, filled, reduce
+from ...motion.luminance import BRIGHTEST, Luminance, filled, reduce
 from ...motion.registration import FINEST_SIDE, resample
 from ...motion.start import exposure_partners
 from ...operators.warp import rescaling
@@ -58,13 +59,17 @@ def with_exposures(luminance: Luminance, model: ForwardModel) -> ForwardModel:
     return replace(model, brightness=max(float(np.abs(filled(luminance.overviews[first])).mean()), 1e-4))
 
 
-def without_flicker(luminance: Luminance, model: ForwardModel) -> ForwardModel:
+def without_flicker(burst: Burst, model: ForwardModel) -> ForwardModel:
     """The model with the frames' mean exposure in place of the reference's, as far as they differ by less than noise.
 
     A lamp's or a laser's flicker is then one more noise of the reference, which no frame could show by itself.
     """
     assert model.reference is not None
-    light = filled(luminance.overviews[model.reference])[::4, ::4].ravel()
+    some = slice(None, None, (1 + min(model.size) // 64) | 1)
+    light = model.response.read(burst, model.reference, some, some)[0].mean(axis=0).clip(-BRIGHTEST, BRIGHTEST)
+    valid = burst.valid[model.reference]
+    if not (light := light.ravel() if valid is None else light[valid[some, some]]).size:
+        return model
     lines = np.array([(model.frames[index].gain, model.frames[index].offset) for index in model.used])
     change = np.mean(((lines - lines.mean(axis=0)) @ [light, np.ones_like(light)]) ** 2)
     share = 1 - belief(change / model.variance(model.typical_frame, light).mean(), FLICKER)

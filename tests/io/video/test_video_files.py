@@ -18,10 +18,12 @@ BYTES = (255 * scene((32, 48))).astype(np.uint8)
 LOSSLESS = {"codec": "libx264rgb", "pixel_format": "rgb24", "options": {"qp": "0"}}
 
 
-def test_video_keeps_its_depth_and_a_long_one_asks_for_frames(tmp_path):
+def test_video_keeps_its_depth_and_a_long_one_asks_for_frames(tmp_path, monkeypatch):
     frames = [np.roll(BYTES, n, axis=1) for n in range(choosing.MAX_FRAMES + 1)]
     path = write_video(tmp_path / "long.mkv", frames)
     assert np.array_equal(read(path, frames=slice(10, 14)), frames[10:14])
+    assert len(read(path)) == 257  # small frames may be many
+    monkeypatch.setattr(choosing, "LONG_BURST_SAMPLES", BYTES.size)
     with pytest.raises(InputError, match=r"long\.mkv has 257 frames.*--frames"):
         read(path)
     deep = [(65000 * scene((32, 48))[..., 0]).astype(np.uint16) + n for n in range(6)]
