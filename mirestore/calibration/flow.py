@@ -1,6 +1,7 @@
 """Flow, refined against a quick restoration from all frames, which sees through the aliasing that misleads a pair."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -20,6 +21,7 @@ JUMP = 0.2  # pixels between two nodes, from which the flow may as well jump
 FIRST_ROUNDS, FLOW_STEPS = 3, 4  # of the restoration before any flow is fitted; and then of both in turn
 CLEAR_FLOW = 0.5  # pixels
 FLOW_GAIN = 0.3  # at which half of a flow is taken. It gains a little from any flaw of a kernel, and then does harm.
+LONG_SHAKE = 10.0  # pixels, at which the flaws of a kernel double that
 HINT = FLOW_GAIN / 2  # of a pair, in which aliasing passes for flow
 OVERSHOOT, LONGEST_STEP = 1.3, 0.7  # x has taken up a part of the error, and slopes hold for under a pixel
 
@@ -31,11 +33,12 @@ def refined_jointly(burst: Burst, model: ForwardModel, wanted: bool) -> ForwardM
     rounds = solver.rounds(FIRST_ROUNDS + FLOW_STEPS)
     for _ in range(FIRST_ROUNDS):
         next(rounds)
+    half = FLOW_GAIN * (1 + (float(np.median(model.shake_extents[model.used])) / LONG_SHAKE) ** 2)
     choices: dict[int, tuple[float, float]] = {}
     for step in range(FLOW_STEPS):
         misfits = dict(zip(others, _misfits(solver, others), strict=True))
         if step < 2:  # a second look, as the first flow has cleared x of its worst ghosts
-            found = parallel_map(_smoothness_and_belief, misfits.values())
+            found = parallel_map(partial(_smoothness_and_belief, half=half), misfits.values())
             choices = {index: (each, max(share, wanted)) for index, (each, share) in zip(others, found, strict=True)}
         flows = parallel_map(lambda task: _stepped(*task), [(misfits[index], *choices[index]) for index in others])
         model = model.with_frames({i: replace(model.frames[i], flow=f) for i, f in zip(others, flows, strict=True)})
@@ -77,7 +80,7 @@ def _held_out(misfit: Misfit, fitted: np.ndarray, field: np.ndarray) -> np.ndarr
     return misfit(field)[~fitted] + 0.2  # noise varies between blocks; a lucky one must not decide
 
 
-def _smoothness_and_belief(misfit: Misfit) -> tuple[float, float]:
+def _smoothness_and_belief(misfit: Misfit, half: float) -> tuple[float, float]:
     """The smoothness weight of the flow that best predicts the blocks it was not fitted to, and the belief in it."""
     fitted = misfit.halves()
     rigid, fields = (
@@ -90,7 +93,7 @@ def _smoothness_and_belief(misfit: Misfit) -> tuple[float, float]:
     # A small thing in motion is judged where it is.
     moving = np.linalg.norm(fields[best][~fitted], axis=1) > CLEAR_FLOW
     local = held_out_gain(rigid[moving], flowing[best][moving]) if moving.sum() > 8 else 0.0
-    return SMOOTHNESS[best], belief(max(gains[best], local), FLOW_GAIN)
+    return SMOOTHNESS[best], belief(max(gains[best], local), half)
 
 
 def _stepped(misfit: Misfit, smoothness: float, share: float) -> CoarseMap | None:
