@@ -38,6 +38,8 @@ class Pair:
         1 where both are.
     variance : ndarray
         Of the noise in their difference.
+    extent : float
+        Of their shakes.
     noise : float
         How many times that the last `misfit` found in the flattest parts, which no motion disturbs.
     """
@@ -64,7 +66,8 @@ class Pair:
         self.variance = (own + other) * np.float32(model.noise_profile.passed(1))
         self._lead = np.maximum(1, other / own / 2)
         self._unit = smooth(self.known, WINDOW).clip(0.3) * self.variance * LOW_PASSED_NOISE
-        slip = SLIP * (1 + float(model.shake_extents[[index, partner]].mean()) / 2)
+        self.extent = float(model.shake_extents[[index, partner]].mean())
+        slip = SLIP * (1 + self.extent / 2)
         self._limit = GROSS_ERROR * np.sqrt(self.variance + slip**2 * _steepness(self.ours, 1))
         self._slipped = slip**2 * _steepness(self.ours, WINDOW) / (self.variance * LOW_PASSED_NOISE)
         # Each frame's noise has passed through the other's kernel.

@@ -9,12 +9,12 @@ from ...model.frame import CoarseMap
 from ...motion.fields import Misfit
 from ...motion.pair import Pair
 from ...operators.filters import block_means, smooth
-from ..evidence import belief, held_out_gain
+from ..evidence import USUAL_GAIN, belief, held_out_gain
 
 CELL = 4  # pixels that are averaged first; the field has a node for every two cells
 EDGE_ERROR = 0.02  # of a cell's own variance: edges that are out of place must not pass for a change of light
 # Relative to what a usual block says of its own gain. A stiff field is tried, which fits no misalignment.
-SHADING_GAIN = 0.2  # at which half of it is taken; the flaws of kernels and of flow give up to half as much
+DOUBTFUL_SHAKE = 4.0  # pixels, at which the flaws of the kernels double the gain that shading needs
 TRIAL_SMOOTHNESS, SHADING_SMOOTHNESS = 1.0, 0.08
 
 
@@ -64,7 +64,7 @@ def lighting_of(pair: Pair) -> Lighting:
                 misfit(each)[~fitted] + CELL**-2
                 for each in (field, misfit.best(TRIAL_SMOOTHNESS * usual, np.inf, fitted))
             )
-            if not (share := belief(held_out_gain(*judged), SHADING_GAIN)):
+            if not (share := belief(held_out_gain(*judged), USUAL_GAIN * (1 + (pair.extent / DOUBTFUL_SHAKE) ** 2))):
                 return Lighting(gain, offset, None)
         field = misfit.best(SHADING_SMOOTHNESS * usual, np.inf)
     return Lighting(gain, offset, CoarseMap((1 + share * field[..., 0]).clip(0.5, 2), 2 * CELL))

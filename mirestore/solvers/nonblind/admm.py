@@ -106,7 +106,8 @@ class Solver:
             if turn >= fewest and not unsettled:
                 return
             reweighing = self._reweighing and turn == min(round(plan.reweighing), max(2, fewest - 1))
-            if reweighing or (unsettled and turn and not self._aliased):
+            overdue = turn > plan.rounds + 1  # the merged frames' own errors would add up over further rounds
+            if reweighing or ((unsettled or overdue) and turn and not self._aliased):
                 linear.correct(reweighing)
             if reweighing or turn == 1:
                 self._set_variance()

@@ -21,10 +21,9 @@ from ...motion.robust import GROSS_ERROR, SLIP, robust_weight
 from ...operators.filters import dilated, slopes, smooth
 from ...operators.warp import rescaling
 
-LEAST_SLIP = 0.02  # pixels; `SLIP` is added for each pixel of shake, up to `CLEAR_SHAKE`
+LEAST_SLIP, MOST_SLIP = 0.02, 0.32  # pixels; `SLIP` is added for each pixel of shake
 RECOVERY = 3.0  # a robust weight may rise to this many times its prior: a majority must not erase what it lacks
 LEAST_PRIOR = 1e-4  # a frame that disagrees still fills what no other frame sees
-CLEAR_SHAKE = 3.0  # input pixels of shake, from which the reference's misfit is as much its own as any frame's
 LONG_BLUR = 10.0  # output pixels of shake, from which a residual says less of a sample than of the rest of its kernel
 HALVED_NOISE = (70 / 256) ** 2  # what `cv2.pyrDown` leaves of the variance of white noise
 EVENING = 0.3  # the power in `evening`
@@ -81,7 +80,8 @@ def weighed(model: Parameters, view: View, light: np.ndarray, clipped: np.ndarra
 def sample_weights(model: Parameters, view: View, samples: Samples, residual: np.ndarray | None = None) -> np.ndarray:
     """The (h, w) weights, before any estimate or from the `residual` of one."""
     weights = samples.precision * samples.evening
-    if (robust := robust_weights(model, view, samples, residual)) is not None:
+    is_kept = view.frame == model.reference and model.keep == "reference"  # what it shows is right by definition
+    if (robust := robust_weights(model, view, samples, None if is_kept else residual)) is not None:
         # Enlarging has frequencies that few frames see, where even a slight weight would outweigh the prior.
         weights *= robust if model.scale == 1 else np.square(robust)
     return weights
@@ -92,20 +92,17 @@ def robust_weights(model: Parameters, view: View, samples: Samples, residual: np
     prior, extents = model.frames[view.frame].weight_prior, model.shake_extents
     start = None if prior is None else np.maximum(prior.over(view.rows, view.columns), LEAST_PRIOR)
     power = 1 / (1 + float(model.scale * np.median(extents[model.used]) / LONG_BLUR) ** 2)
-    is_kept = view.frame == model.reference and model.keep == "reference"
-    if is_kept:  # a still reference is right by definition
-        power *= min(1, float(extents[view.frame]) / CLEAR_SHAKE)
-    if residual is None or not power or len(model.used) == 1:
+    if residual is None or len(model.used) == 1:
         return start
     correlation = max(1.0, model.noise_profile.passed(1))
     limit = np.float32(GROSS_ERROR * correlation**0.5)
-    slip = LEAST_SLIP + SLIP * min(CLEAR_SHAKE, float(np.median(extents[model.used])))
+    slip = min(MOST_SLIP, LEAST_SLIP + SLIP * float(np.median(extents[model.used])))
     steepness = smooth(np.square(slopes(cv2.pyrDown(samples.light[len(samples.light) // 2]))).sum(axis=0), 1)
     slipped = cv2.resize(steepness * np.float32(slip**2 / 4), residual.shape[:0:-1])
     errors, own = _bounded_errors(residual, samples.precision, slipped, limit, np.float32(power))
     robust = robust_weight(_low_misfit(errors) / correlation) ** power
     own *= cv2.resize(robust, None, fx=2, fy=2)[: len(own), : own.shape[1]]
-    return own if start is None else np.minimum(own, start * (1 if is_kept else RECOVERY), out=own)
+    return own if start is None else np.minimum(own, start * RECOVERY, out=own)
 
 
 def evening(model: Parameters, level: np.ndarray) -> np.ndarray:
