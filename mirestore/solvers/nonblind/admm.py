@@ -50,10 +50,10 @@ class Schedule:
 # These were tuned together on simulated and real bursts. Halving or doubling a value costs about 0.1 dB. Unless its
 # samples alias, a burst's own lies between BLURRED and SHARP, by the share of the spectrum that it passes.
 BLURRED = Schedule(0.036, 0.004, 3.2, 4.4, 5e-3, 5e-3, 20.0, 0.01, 0.07, 1.5, 5, 3, 6, 0.15)
-ALIASED = Schedule(0.027, 0.0018, 3.0, 0.23, 3e-5, 6.0, 50.0, 1.6, 0.3, 0.55, 7, 6, 9, 0.003)
+ALIASED = Schedule(0.027, 0.0018, 3.0, 0.23, 3e-5, 6.0, 50.0, 1.6, 0.7, 0.55, 7, 6, 9, 0.003)
 SHARP = Schedule(0.9, 0.09, 2.5, 2.7, 4e-5, 4e-5, 40.0, 3.0, 0.15, 4.0, 5, 3, 6, 0.05)
 QUICK_ROUNDS = 7  # enough for a restoration that only serves to measure something
-FALSE_DETAIL = 0.01  # more curvature for each unit of `aliasing`: what frames get wrong would be enlarged as stripes
+FALSE_DETAIL = 0.25  # more curvature for the square of `aliasing`: what frames get wrong would be enlarged as stripes
 TOE = 0.035  # of the scene's brightness; below it the prior's root turns linear, so that black noise is not magnified
 TOE_PHOTONS = 4.0  # and of the merged frames, since the root of a few photons loses light
 FEWEST_FRAMES = 0.1  # that the prior takes to stand behind a pixel
@@ -82,7 +82,7 @@ class Solver:
         between = np.exp([1 - passed, passed] @ np.log([astuple(BLURRED), astuple(SHARP)]))
         self.schedule = ALIASED if self._aliased else Schedule(*between.tolist())
 
-        self._curvature = self.schedule.curvature + FALSE_DETAIL * model.aliasing * self._aliased
+        self._curvature = self.schedule.curvature + FALSE_DETAIL * model.aliasing**2 * self._aliased
         self._photon = model.frames[model.typical_frame].shot / model.frames[model.typical_frame].gain
         self.stabiliser = Stabiliser(TOE * model.brightness + TOE_PHOTONS * self._photon / len(data))
         self.scene, self._dual = memory.copy(self.linear.scene), memory.zeros(self.linear.scene.shape)
@@ -122,7 +122,7 @@ class Solver:
         return self
 
     def result(self) -> np.ndarray:
-        """The scene, no darker than it can be. Within the rounds, a floor would spread a camera's sharpening halos."""
+        """The scene, no darker than it can be. In deblurring, a floor within the rounds would spread halos."""
         return np.maximum(self.scene, self.linear.data.black)
 
     def _advance(self, early: float, settling: bool) -> None:
@@ -141,6 +141,8 @@ class Solver:
         variance *= np.float32(plan.prior_weight * (plan.first_prior_weight / plan.prior_weight) ** early)
         self._stabilised = self._prior(self.stabiliser.of(dual), np.divide(variance, penalty, out=variance), settling)
         self.scene = self.stabiliser.to_light(self._stabilised)
+        if self._aliased:  # stripes that the frames hardly see would swing below black in the shadows
+            np.maximum(self.scene, self.linear.data.black, out=self.scene)
         dual -= self.scene
 
     def _penalty(self, variance: np.ndarray) -> np.ndarray:
