@@ -13,6 +13,7 @@ from ._shrinkage import DCT, SIDE
 Denoiser = Callable[[np.ndarray, float], np.ndarray]
 
 KERNEL_NOISE = 1.2  # of the noise's variance
+TEMPER = 0.5  # under blur, a peak of the spectrum counts by its root: in full it costs texture, and gains no PSNR
 OCTAVES = 3  # at which blocks are shrunk
 
 
@@ -43,6 +44,7 @@ def noise_bands(profile: NoiseProfile, scale: int, spreads: np.ndarray, grey_of:
     """
     frequencies = (np.arange(64) + 0.5) * np.pi / 64
     power = np.maximum(profile.power(scale * frequencies, scale * frequencies), KERNEL_NOISE * blurred)
+    power = np.minimum(power, power ** (1 - TEMPER * blurred))
     passed, variances = np.full(len(frequencies), 1 / len(frequencies)), []
     for octave in range(OCTAVES):
         basis = passed * np.abs(DCT @ np.exp(1j * 2**octave * np.outer(np.arange(SIDE), frequencies))) ** 2
