@@ -85,8 +85,10 @@ def refined_motion(
     fields = np.array([[one, zero, -c, r, r, c, r * r, r * c], [zero, one, r, c, -c, r, r * c, c * c]]) * radius / pixel
     fields[:, 2:] *= not shifts_only
     aa, ab, bb, ar, br, rr, count = moments[seen].T
-    variance = np.median(rr / count) + 1e-12
-    slopes, noise = aa + bb, variance * count
+    slopes = aa + bb
+    # A black sky has neither slopes nor misfit, and must not set the scale.
+    variance = np.quantile(rr / count, 0.5, weights=slopes.clip(1e-30) ** 0.25, method="inverted_cdf") + 1e-12
+    noise = variance * count
     weights = 1 / (1 + (rr / (OUTLIER * noise + slopes / 4)) ** 2) / variance  # an edge may yet be half a pixel out
     weights /= 1 + slopes / (max(LOUDEST * np.median(slopes), np.quantile(slopes, 1 - SPARSEST)) + 1e-30)
     weights /= 1 + (FAINT * noise / (slopes + 1e-30)) ** 2
