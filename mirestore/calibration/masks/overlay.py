@@ -25,9 +25,10 @@ def find_overlay(luminance: Luminance, model: ForwardModel) -> CoarseMap | None:
     assert model.reference is not None
     to_frame, square = rescaling(luminance.reduction), np.ones((3, 3), np.uint8)
     motions = [np.linalg.inv(to_frame) @ model.frames[index].motion @ to_frame for index in model.used]
-    middle = np.array(luminance.overviews[0].shape) / 2
-    travel = int(np.ceil(max(np.abs(project(motion, middle) - middle).max() for motion in motions)))
-    if travel <= 2:
+    points = np.vstack([model.corners.mean(axis=0), model.corners]) / luminance.reduction
+    travels = np.max([np.abs(project(motion, points) - points).max(axis=1) for motion in motions], axis=0)
+    travel = int(np.ceil(travels[0]))
+    if travels.max() <= 2:
         return None
 
     def root(index: int) -> np.ndarray:
