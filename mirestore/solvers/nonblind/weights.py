@@ -24,6 +24,7 @@ from ...operators.warp import rescaling
 LEAST_SLIP, MOST_SLIP = 0.02, 0.32  # pixels; `SLIP` is added for each pixel of shake
 RECOVERY = 3.0  # a robust weight may rise to this many times its prior: a majority must not erase what it lacks
 LEAST_PRIOR = 1e-4  # a frame that disagrees still fills what no other frame sees
+CLEAR_SHAKE = 6.0  # input pixels of shake, from which the reference's misfit is as much its own as any frame's
 LONG_BLUR = 10.0  # output pixels of shake, from which a residual says less of a sample than of the rest of its kernel
 HALVED_NOISE = (70 / 256) ** 2  # what `cv2.pyrDown` leaves of the variance of white noise
 EVENING = 0.3  # the power in `evening`
@@ -80,18 +81,22 @@ def weighed(model: Parameters, view: View, light: np.ndarray, clipped: np.ndarra
 def sample_weights(model: Parameters, view: View, samples: Samples, residual: np.ndarray | None = None) -> np.ndarray:
     """The (h, w) weights, before any estimate or from the `residual` of one."""
     weights = samples.precision * samples.evening
-    is_kept = view.frame == model.reference and model.keep == "reference"  # what it shows is right by definition
-    if (robust := robust_weights(model, view, samples, None if is_kept else residual)) is not None:
+    # A reference at rest is right by definition. A shaken one can be misread like any frame.
+    is_kept = view.frame == model.reference and model.keep == "reference"
+    doubt = min(1, float(model.shake_extents[view.frame]) / CLEAR_SHAKE) if is_kept else 1
+    if (robust := robust_weights(model, view, samples, residual if doubt else None, doubt)) is not None:
         # Enlarging has frequencies that few frames see, where even a slight weight would outweigh the prior.
         weights *= robust if model.scale == 1 else np.square(robust)
     return weights
 
 
-def robust_weights(model: Parameters, view: View, samples: Samples, residual: np.ndarray | None) -> np.ndarray | None:
+def robust_weights(
+    model: Parameters, view: View, samples: Samples, residual: np.ndarray | None, doubt: float = 1
+) -> np.ndarray | None:
     """From 0 to 1; None for 1 everywhere."""
     prior, extents = model.frames[view.frame].weight_prior, model.shake_extents
     start = None if prior is None else np.maximum(prior.over(view.rows, view.columns), LEAST_PRIOR)
-    power = 1 / (1 + float(model.scale * np.median(extents[model.used]) / LONG_BLUR) ** 2)
+    power = doubt / (1 + float(model.scale * np.median(extents[model.used]) / LONG_BLUR) ** 2)
     if residual is None or len(model.used) == 1:
         return start
     correlation = max(1.0, model.noise_profile.passed(1))
