@@ -47,6 +47,7 @@ def find_overlay(luminance: Luminance, model: ForwardModel) -> CoarseMap | None:
     noise = np.sqrt(cv2.resize(variance.astype(np.float32), first.shape[::-1])) / (
         2 * luminance.reduction * model.brightness * first
     )
+    noise = np.minimum(noise, cv2.medianBlur(np.nan_to_num(varied), 5))  # a black bar has less than the law says
     steady = varied < STEADY
     suspects = steady & (foretold > STEADY + 2 * varied + CHANCE * noise)
     sure = suspects & (edge > CONTRAST + CHANCE * noise)
