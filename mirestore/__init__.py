@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from ._runtime.lazy import loader
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "Burst": "burst",

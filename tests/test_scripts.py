@@ -80,7 +80,7 @@ def test_the_departures_from_the_paper_add_up(benchmark):
 
 def test_the_uncertainty_covers_about_as_much_as_it_says(benchmark):
     within_one, within_two = benchmark("uncertainty", "dark", *TINY)["dark"]["astronaut"]
-    assert 0.55 < within_one < 0.85
+    assert 0.55 < within_one < 0.9
     assert within_two > 0.85
 
 

@@ -57,5 +57,6 @@ def _made_up(values: np.ndarray, seen: np.ndarray, scale: int) -> np.ndarray:
     mean, square = (
         (smooth(each * weights, sigma) + 1e-3 * each[:, seen].mean()) / share for each in (values, values**2)
     )
+    anywhere = 2 * values[:, seen].var(axis=1)[:, None, None]  # a hole may hide a thing that its rim does not show
     depth = cv2.distanceTransform((~seen).astype(np.uint8), cv2.DIST_L2, 3)
-    return (square - mean**2 + (values - mean) ** 2).clip(0) * depth / (depth + 2 * scale)
+    return (np.maximum(square - mean**2, anywhere) + (values - mean) ** 2) * depth / (depth + 2 * scale)
