@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from ...operators import Differences, fft
-from ...operators.filters import smooth
+from ...operators.filters import dilated, smooth
 from .admm import Solver
 
 # γ is the energy of the restored differences, and this many noise variances for the detail that the prior took away.
@@ -45,7 +45,8 @@ def posterior_variance(solver: Solver) -> np.ndarray:
     wrong = (SHAKE_ERROR + LONE_ERROR / len(model.used) ** 4) * min(1, model.reach / model.scale)
     wrong += ENLARGING_ERROR * (model.scale > 1)
     variance = detail * (alone + phases * (together - alone)) + wrong * restored
-    return (variance + _made_up(values, solver.frames > UNSEEN, model.scale)).astype(np.float32)
+    seen = ~dilated(solver.frames < UNSEEN, 3 * model.scale)  # `frames` is smooth, and reaches into a hole
+    return (variance + _made_up(values, seen, model.scale)).astype(np.float32)
 
 
 def _made_up(values: np.ndarray, seen: np.ndarray, scale: int) -> np.ndarray:
