@@ -1,4 +1,4 @@
-"""Sharpness that differs from place to place, as in a focus bracket, in turbulent air, or of a thing in motion.
+"""Sharpness that differs from place to place, as in a focus bracket.
 
 Such blur is no camera's path, so no kernel holds it. Each frame counts instead by how near it comes, in each place, to
 the sharpest frame there.
@@ -14,9 +14,9 @@ from ...model.frame import CoarseMap
 from ...motion.pair import Pair
 from ...operators.filters import smooth
 
-WINDOW = 5.0  # pixels of an overview
-CHANCE_LEAD = 0.5  # in the log of the energy of fine detail; equally sharp frames differ by less
-PREFERENCE = 5.0  # by how much the log of a weight falls for each further unit
+WINDOW = 7.0  # pixels of an overview
+CHANCE_LEAD = 0.12  # in the log of the energy of fine detail; equally sharp frames differ by less
+PREFERENCE = 9.0  # by how much the log of a weight falls for each further unit
 LAPLACIAN_NOISE = 0.16  # what `_detail` leaves of the variance of white noise
 SAME_SCENE = 0.7  # the correlation at coarse scales from which two views may differ by blur alone
 

@@ -31,7 +31,7 @@ SLIGHTEST_EXTENT = 0.25  # input pixels; the frames of a steady burst are fitted
 # The held-out gains at which half of a shake is taken. Both are small, since noise is most of a pair's misfit.
 SPECTRAL_GAIN, FITTED_GAIN = 0.01, 0.04
 HEAD_START = 0.03  # of fitted shakes, as they are judged against the best of three rivals; twice that if enlarging
-DOUBT = 0.3  # of that gain, where pairs differ by nothing like noise under the fitted shakes, or the blur is defocus
+DOUBT = 0.3  # of that gain, where pairs differ by nothing like noise under the fitted shakes
 
 
 def with_shakes(
@@ -52,11 +52,13 @@ def with_shakes(
         searched, long, free = unshaken, False, replace(free, longest_shift=min(free.longest_shift, SLIGHT_SHIFT))
     if searched:
         measured = noise_of_pairs(luminance, pyramid.refine(luminance, searched, free))
-        model, doubt = measured.model, long * (1 - measured.purity) ** 3 + spectra.defocus
+        model, doubt = measured.model, long * (1 - measured.purity) ** 3
         if model.shake_extents.max() < SLIGHTEST_EXTENT:
             return measured._replace(model=model.at_rest()), held
         head_start = HEAD_START * (1 if long else min(model.scale, 2)) - DOUBT * doubt
-        own = belief(_gain(luminance, model, [spectral, unshaken.at_rest()]) + head_start, FITTED_GAIN)
+        own = (1 - spectra.defocus) * belief(
+            _gain(luminance, model, [spectral, unshaken.at_rest()]) + head_start, FITTED_GAIN
+        )
         if own == 1:
             return measured, free
     with_them, without = _misfits(luminance, [spectral, unshaken.at_rest()])

@@ -21,10 +21,7 @@ from ...operators.filters import smooth
 SQUARES = 12
 RINGS = (0.12, 0.3, 0.6, 1.1, 1.6)  # radians a sample; further out, aliasing and interpolation differ between frames
 SECTORS = 6
-UNEVEN = (
-    0.45,
-    0.8,
-)  # a frame's log power at its best over its usual: shakes stay under the first, focus stacks pass both
+UNEVEN = 0.45, 0.65  # a frame's log power at its best, less its usual: shakes stay under these, focus stacks pass them
 CHANCE_DEFICIT = 0.1  # equally sharp frames differ by about this much
 
 
