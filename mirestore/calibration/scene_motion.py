@@ -48,7 +48,7 @@ def with_scene_motion(
     `flow` is "flow" if it is wanted, "chosen" if it has to earn its place, or None to leave it be. As far as there is
     `defocus`, the sharpest frame in each place is favoured.
     """
-    if model.is_bracket and flow == "chosen":  # it would follow the errors of the tone curve
+    if (model.is_bracket or defocus > 0.5) and flow == "chosen":  # it would follow a wrong tone curve, or the blur
         flow = None
     model = compared(luminance, model, flow, defocus)
     if (
@@ -91,7 +91,7 @@ def compared(
 def _beside_reference(burst: Burst, model: ForwardModel, index: int, following: bool, defocus: float) -> _Comparison:
     assert model.reference is not None
     frame, pair = model.frames[index], Pair(burst, model, index, model.reference)
-    gain, offset, shading = lighting_of(pair)
+    gain, offset, shading = lighting_of(pair, shaded=defocus <= 0.5)
     frame = replace(frame, gain=frame.gain * gain, offset=frame.offset + frame.gain * offset, shading=shading)
     pair.ours = (pair.ours - offset) / (gain if shading is None else gain * shading.over(*model.whole))
     misfit = pair.misfit()

@@ -14,26 +14,16 @@ from ...model.frame import CoarseMap
 from ...motion.pair import Pair
 from ...operators.filters import smooth
 
-WINDOW = 7.0  # pixels of an overview
+WINDOW = 4.0  # pixels of an overview
 CHANCE_LEAD = 0.12  # in the log of the energy of fine detail; equally sharp frames differ by less
 PREFERENCE = 9.0  # by how much the log of a weight falls for each further unit
 LAPLACIAN_NOISE = 0.16  # what `_detail` leaves of the variance of white noise
-SAME_SCENE = 0.7  # the correlation at coarse scales from which two views may differ by blur alone
 
 
 def sharpness_lead(pair: Pair) -> np.ndarray:
-    """By how much a frame is a sharper view of what its partner shows: the log of their detail, at half the size.
-
-    A thing that moves in front of a plainer one has more detail too, but then the two differ at coarse scales as well.
-    """
+    """By how much a frame is sharper than its partner: the log of their detail, at half the size."""
     floor = cv2.pyrDown(pair.variance) * np.float32(LAPLACIAN_NOISE)
-    lead = np.log((_detail(pair.ours) + floor) / (_detail(pair.theirs) + floor)) * cv2.pyrDown(pair.known)
-    if lead.max() < CHANCE_LEAD:
-        return np.zeros_like(lead)
-    ours, theirs = (smooth(half := cv2.pyrDown(each), 2) - smooth(half, 8) for each in (pair.ours, pair.theirs))
-    shared, own, other = (smooth(each, 2 * WINDOW) for each in (ours * theirs, ours**2, theirs**2))
-    likeness = 2 * shared / (own + other + 1e-30)
-    return lead.clip(0) * np.clip((likeness - SAME_SCENE) / (0.9 - SAME_SCENE), 0, 1)
+    return np.log((_detail(pair.ours) + floor) / (_detail(pair.theirs) + floor)) * cv2.pyrDown(pair.known)
 
 
 def favouring_the_sharpest(model: ForwardModel, leads: dict[int, np.ndarray]) -> ForwardModel:

@@ -26,8 +26,8 @@ class Lighting(NamedTuple):
     shading: CoarseMap | None
 
 
-def lighting_of(pair: Pair) -> Lighting:
-    """The lighting, with shading as far as that earns its place."""
+def lighting_of(pair: Pair, shaded: bool = True) -> Lighting:
+    """The lighting, and if it may be `shaded`, with shading as far as that earns its place."""
     ours, theirs, squares, known = (
         block_means(each * pair.known, CELL) for each in (pair.ours, pair.theirs, pair.theirs**2, 1)
     )
@@ -54,6 +54,8 @@ def lighting_of(pair: Pair) -> Lighting:
         gain = float(np.sqrt(spreads[0] / spreads[1]).clip(0.5, 2))
         offset = mean_ours - gain * mean_theirs
 
+    if not shaded:
+        return Lighting(gain, offset, None)
     lit, field = gain * theirs, np.zeros((*block_means(ours, 2).shape, 2), np.float32)
     for turn in range(3):
         residual = ours - offset - lit * (1 + cv2.resize(field[..., 0], None, fx=2, fy=2)[: len(ours), : ours.shape[1]])
