@@ -1,5 +1,6 @@
 """`fit` finds each part of a real camera where it is, and invents none where it is not."""
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -80,3 +81,12 @@ def test_a_known_lens_is_not_undone_twice():
     lens = np.outer([1, 2, 1], [1, 2, 1]) / 16
     burst, truth, _ = simulated(4, size=(160, 160), blur=7, lens=lens, noise=0.002)
     assert psnr(mirestore.restore(burst, lens=lens), truth) > psnr(mirestore.restore(burst), truth) + 1
+
+
+def test_a_near_fence_is_not_taken_for_a_focus_stack():
+    burst, *_ = simulated(5, size=(224, 224), blur=0, shift=1)
+    rows, columns = np.indices(burst.size)
+    bars = [((rows + 23 * turn) % 90 < 9) | ((columns + 37 * turn) % 110 < 9) for turn in range(5)]
+    frames = [np.where(each, 0.9, 0.3 * frame) for each, frame in zip(bars, burst, strict=True)]
+    with warnings.catch_warnings(action="ignore", category=mirestore.RestorationWarning):
+        assert psnr(mirestore.restore(frames), frames[0]) > 35

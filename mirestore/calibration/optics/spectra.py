@@ -22,6 +22,7 @@ SQUARES = 12
 RINGS = (0.12, 0.3, 0.6, 1.1, 1.6)  # radians a sample; further out, aliasing and interpolation differ between frames
 SECTORS = 6
 UNEVEN = 0.45, 0.65  # a frame's log power at its best, less its usual: shakes stay under these, focus stacks pass them
+SAME_SCENE = 0.82, 0.9  # the `_likeness` stays under these under parallax, and defocus leaves it above them
 CHANCE_DEFICIT = 0.1  # equally sharp frames differ by about this much
 
 
@@ -87,7 +88,10 @@ def compared_spectra(luminance: Luminance, model: ForwardModel) -> Spectra:
         levels -= alike_in_contrast * levels[:SECTORS].mean(axis=0)
         found = levels.max(axis=1, keepdims=True) - levels
         # A thing that passes is uneven too, but it leaves most squares alone.
-        return found, float(np.interp(min(np.mean(best - usual), 1.6 * found.mean()), UNEVEN, (0, 1)))
+        uneven = float(np.interp(min(np.mean(best - usual), 1.6 * found.mean()), UNEVEN, (0, 1)))
+        return found, uneven and uneven * float(
+            np.interp(_likeness(lights[:, seen], windows[seen]), SAME_SCENE, (0, 1))
+        )
 
     if not model.is_bracket:
         return Spectra(*deficits(model.used, False), frequencies)
@@ -99,6 +103,16 @@ def compared_spectra(luminance: Luminance, model: ForwardModel) -> Spectra:
         gains = model.gain[list(pair)]
         table[:, pair] = np.maximum(table[:, pair], deficits(list(pair), True)[0] * (gains > gains.max() / 2))
     return Spectra(table[:, model.used], 0.0, frequencies)
+
+
+def _likeness(lights: np.ndarray, windows: np.ndarray) -> float:
+    """The mean correlation of neighbouring frames' (frames, squares, n, n) light at coarse scales."""
+    coarse, weights = smooth(np.nan_to_num(lights), 3), windows / (windows.sum(axis=(1, 2), keepdims=True) + 1e-9)
+    coarse = coarse - np.sum(coarse * weights, axis=(2, 3), keepdims=True)
+    energy, shared = (
+        np.sum(each * weights, axis=(2, 3), dtype=float) for each in (coarse**2, coarse[1:] * coarse[:-1])
+    )
+    return float(np.mean(shared / np.sqrt(energy[1:] * energy[:-1] + 1e-60)))
 
 
 def _log_powers(
