@@ -122,7 +122,7 @@ def _fitted_in_groups(burst: Burst, request: Request, bar: Progress, share: floa
         with progress_bar(False) as silent:
             model = _fitted(burst.select([reference, *group]), request, silent, 0)[1]
         advance(1 / (count - 1))
-        frames = (replace(each, shot=usual.shot, read=usual.read, noise=usual.noise) for each in model.frames[1:])
+        frames = (each.with_noise_of(usual) for each in model.frames[1:])
         return dict(zip(group, frames, strict=True))
 
     others = parallel_map(of_group, [rest[at::count] for at in range(1, count)])
@@ -152,9 +152,9 @@ def _masked(luminance: Luminance, model: ForwardModel, request: Request) -> tupl
     """The frames without what is not of the scene, and read through the tone curve that a bracket reveals."""
     sound, model = without_defects(luminance, replace(model, overlay=find_overlay(luminance, model)))
     response = model.response if request.knows_response(sound) else bracket_response(luminance, model)
-    if sound is luminance.burst and model.overlay is None and response == model.response:
-        return luminance, model
     only_defects = model.overlay is None and response == model.response
+    if only_defects and sound is luminance.burst:
+        return luminance, model
     luminance, model = _lit(Luminance(sound, response, model.overlay), replace(model, response=response))
     return luminance, model if only_defects else noise_of_pairs(luminance, model, roughly=True).model
 
@@ -172,7 +172,7 @@ def _finished(luminance: Luminance, model: ForwardModel, request: Request) -> Fo
     """The model with the noise and the lens that the non-blind step takes."""
     if request.initial is not None and "noise" in request.fixed:
         pairs = zip(model.frames, request.initial.frames, strict=True)
-        frames = tuple(replace(frame, shot=given.shot, read=given.read, noise=given.noise) for frame, given in pairs)
+        frames = tuple(frame.with_noise_of(given) for frame, given in pairs)
         model = replace(model, frames=frames, noise_profile=request.initial.noise_profile)
     elif model.scale > 1 and model.cfa is None and len(model.used) > 1:
         model = noise_of_residuals(luminance, model).model

@@ -33,7 +33,7 @@ def refined_jointly(burst: Burst, model: ForwardModel, wanted: bool) -> ForwardM
     rounds = solver.rounds(FIRST_ROUNDS + FLOW_STEPS)
     for _ in range(FIRST_ROUNDS):
         next(rounds)
-    half = FLOW_GAIN * (1 + (float(np.median(model.shake_extents[model.used])) / LONG_SHAKE) ** 2)
+    half = FLOW_GAIN * (1 + (model.usual_extent / LONG_SHAKE) ** 2)
     choices: dict[int, tuple[float, float]] = {}
     for step in range(FLOW_STEPS):
         misfits = dict(zip(others, _misfits(solver, others), strict=True))

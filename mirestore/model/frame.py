@@ -114,6 +114,9 @@ class FrameModel:
     def __post_init__(self) -> None:
         as_floats(self, "gain", "shot", "read", "noise", "offset")
 
+    def with_noise_of(self, other: "FrameModel") -> "FrameModel":
+        return replace(self, shot=other.shot, read=other.read, noise=other.noise)
+
     def positions(self, to_frame: np.ndarray, shape: tuple[int, int], from_reference: np.ndarray) -> np.ndarray:
         """T as (2, h, w) positions: of a grid laid over this frame, in a grid that is scaled from the reference.
 

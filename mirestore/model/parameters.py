@@ -145,6 +145,11 @@ class Parameters:
         return min(still, key=lambda index: index != self.reference, default=None)
 
     @property
+    def usual_extent(self) -> float:
+        """The median of the used frames' `shake_extents`."""
+        return float(np.median(self.shake_extents[self.used]))
+
+    @property
     def has_moving_scene(self) -> bool:
         """Whether at least half of the frames have flow."""
         return 2 * sum(self.frames[index].flow is not None for index in self.used) >= len(self.used)

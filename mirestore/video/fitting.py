@@ -61,7 +61,7 @@ def assembled(window: Window, block: ForwardModel) -> ForwardModel:
         own = link.block.frames[link.at] if link.block else FrameModel()
         noise = own if link.block is block and own.used else usual
         frame = FrameModel(motion / motion[2, 2], shake=own.shake, usable=own.usable, used=index not in copies)
-        frames.append(replace(frame, shot=noise.shot, read=noise.read, noise=noise.noise))
+        frames.append(frame.with_noise_of(noise))
     # Where values clip is a fact of these frames: after a fade, the block's level may lie amid the picture's.
     response = replace(block.response, ceiling=surveyed_response(window.burst).ceiling)
     return replace(block, frames=tuple(frames), reference=window.reference, response=response)

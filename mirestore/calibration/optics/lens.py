@@ -44,7 +44,7 @@ def with_lens(luminance: Luminance, model: ForwardModel) -> ForwardModel:
     blur that frames have in common, but for the square pixel that D was when they were fitted, at scale 2.
     """
     scale, bare = model.scale, replace(model, lens=np.ones((1, 1)))
-    if scale == 1 or np.median(model.shake_extents[model.used]) > SLIGHT_SHAKE:
+    if scale == 1 or model.usual_extent > SLIGHT_SHAKE:
         return replace(model, lens=square_pixel(scale))
     width = min(int(SIDE / np.sqrt(scale)), *model.size)
 

@@ -20,7 +20,6 @@ PRESENCE = (
     0.75,
     1.5,
 )  # true kernels show 0.9 to 1.5 of their ripple; those that explain the scene's texture, less or more
-SCATTERING = -0.016  # true kernels whose ripple shows have a phase gain down to -0.012, and runaway ones under -0.02
 LEAST_EXTENT = 2.2  # input pixels; a cartoon finds up to about this much blur in any photograph
 
 

@@ -38,7 +38,7 @@ def best_response(luminance: Luminance, model: ForwardModel, growth: float) -> R
     """
     if model.encoding == "srgb" and not model.response.curve and growth > LINEAR_GROWTH:
         model = replace(model, response=replace(model.response, encoding="linear"))
-    revealed, shallow = np.median(model.shake_extents[model.used]) > 1, luminance.burst.stored_type == np.uint8
+    revealed, shallow = model.usual_extent > 1, luminance.burst.stored_type == np.uint8
     if model.is_bracket or (not revealed and (model.encoding == "linear" if shallow else model.scale == 1)):
         return model.response
     pixel = max(1.0, model.reach / model.scale / USEFUL_REACH)

@@ -28,7 +28,7 @@ STREAK_ERROR = 0.6  # a streak is known to this share of its light
 def separate_highlights(burst: Burst, data: DataTerm) -> np.ndarray | None:
     """Take the highlights' streaks out of the data, and return their light over its scene, if there are any."""
     model, imaging = data.model, data.imaging
-    extent = model.scale * np.median(model.shake_extents[model.used])
+    extent = model.scale * model.usual_extent
     if extent < SHORTEST_EXTENT or not any(len(each.clipped) for each in data.samples):
         return None
     ceiling = model.response.ceiling_light

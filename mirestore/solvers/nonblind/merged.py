@@ -85,7 +85,7 @@ class Merged:
 
         # Where a sharp frame has more than its share of the cell, the curvature is higher than the spectrum says.
         total, sharp = (np.pad(each, [(0, 0), (margin, margin), (margin, margin)]) for each in (total, sharp))
-        spread = model.scale * np.median(model.shake_extents[model.used]) / 2
+        spread = model.scale * model.usual_extent / 2
         sigma = np.hypot(self._gaps if self._gaps > 1 else 0.5, spread)
         self.weight = smooth(np.maximum(total, sharp / self.by_pixel(spectra.mean(axis=(1, 2)))), sigma)
         self._extend(data)

@@ -18,9 +18,11 @@ _RATIO = _MEAN / np.sqrt((_TRUE**2 + 1) * ndtr(_TRUE) + _TRUE * _DENSITY - _MEAN
 
 def unlifted(burst: Burst, model: Parameters, light: np.ndarray) -> np.ndarray:
     """The light whose clipped samples have this (channels, rows, columns) mean."""
+    if model.encoding != "srgb" or len(model.used) == 1:
+        return light
     lines = slice(None, None, 1 + max(model.size) // 200)
     samples = burst.samples(model.typical_frame, lines, lines)
-    if model.encoding != "srgb" or len(model.used) == 1 or samples.min() != 0:
+    if samples.min() != 0:
         return light
     sure = min(1.0, np.mean(samples == 0) / WIDE_SHADOWS)
     levels = np.geomspace(1e-5, 1, 60)

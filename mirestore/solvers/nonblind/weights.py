@@ -94,14 +94,14 @@ def robust_weights(
     model: Parameters, view: View, samples: Samples, residual: np.ndarray | None, doubt: float = 1
 ) -> np.ndarray | None:
     """From 0 to 1; None for 1 everywhere."""
-    prior, extents = model.frames[view.frame].weight_prior, model.shake_extents
+    prior, extent = model.frames[view.frame].weight_prior, model.usual_extent
     start = None if prior is None else np.maximum(prior.over(view.rows, view.columns), LEAST_PRIOR)
-    power = doubt / (1 + float(model.scale * np.median(extents[model.used]) / LONG_BLUR) ** 2)
+    power = doubt / (1 + (model.scale * extent / LONG_BLUR) ** 2)
     if residual is None or len(model.used) == 1:
         return start
     correlation = max(1.0, model.noise_profile.passed(1))
     limit = np.float32(GROSS_ERROR * correlation**0.5)
-    slip = min(MOST_SLIP, LEAST_SLIP + SLIP * float(np.median(extents[model.used])))
+    slip = min(MOST_SLIP, LEAST_SLIP + SLIP * extent)
     steepness = smooth(np.square(slopes(cv2.pyrDown(samples.light[len(samples.light) // 2]))).sum(axis=0), 1)
     slipped = cv2.resize(steepness * np.float32(slip**2 / 4), residual.shape[:0:-1])
     errors, own = _bounded_errors(residual, samples.precision, slipped, limit, np.float32(power))
