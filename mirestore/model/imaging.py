@@ -24,7 +24,7 @@ from .parameters import Parameters
 
 Result = TypeVar("Result")
 
-KERNEL_DRIFT = 0.44  # output pixels by which a typical pose may move from one cell to the next
+KERNEL_DRIFT = 0.22  # output pixels by which a typical pose may move from one cell to the next
 ZONE_SHARE = 0.75
 LARGEST_CELL = 300  # longer FFTs leave the cache
 PREFILTER_REACH = 3  # the spline prefilter falls sixfold with each pixel

@@ -155,7 +155,8 @@ class PoseBasis(LinearOperator):
 def _cubic(t: float) -> tuple[float, float, float, float]:
     """Keys' weights for the pixels at -1, 0, 1 and 2 of a point at t."""
     u = 1 - t
-    return -0.5 * t * u * u, 1 + t * t * (1.5 * t - 2.5), 1 + u * u * (1.5 * u - 2.5), -0.5 * u * t * t
+    a = -0.75
+    return a * t * u * u, 1 + t * t * ((a + 2) * t - a - 3), 1 + u * u * ((a + 2) * u - a - 3), a * u * t * t
 
 
 @compiled
