@@ -152,11 +152,12 @@ def _masked(luminance: Luminance, model: ForwardModel, request: Request) -> tupl
     """The frames without what is not of the scene, and read through the tone curve that a bracket reveals."""
     sound, model = without_defects(luminance, replace(model, overlay=find_overlay(luminance, model)))
     response = model.response if request.knows_response(sound) else bracket_response(luminance, model)
-    only_defects = model.overlay is None and response == model.response
-    if only_defects and sound is luminance.burst:
-        return luminance, model
-    luminance, model = _lit(Luminance(sound, response, model.overlay), replace(model, response=response))
-    return luminance, model if only_defects else noise_of_pairs(luminance, model, roughly=True).model
+    masked = Luminance(sound, response, model.overlay, luminance.balances)
+    if model.overlay is None and response == model.response:
+        masked.glare = luminance.glare
+        return luminance if sound is luminance.burst else masked, model
+    luminance, model = _lit(replace(masked, balances=()), replace(model, response=response))
+    return luminance, noise_of_pairs(luminance, model, roughly=True).model
 
 
 def _lit(luminance: Luminance, model: ForwardModel) -> tuple[Luminance, ForwardModel]:

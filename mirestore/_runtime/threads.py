@@ -8,6 +8,8 @@ from contextvars import ContextVar
 from threading import Event
 from typing import TypeVar
 
+import numpy as np
+
 from . import memory
 
 Item = TypeVar("Item")
@@ -39,14 +41,10 @@ def threads(workers: int | None) -> Iterator[None]:
         pool.shutdown(cancel_futures=True)
 
 
-@contextmanager
-def serially(wanted: bool) -> Iterator[None]:
-    """If wanted, keep `parallel_map` in this thread: short tasks lose more in passing the GIL than they gain."""
-    token = _pool.set(None if wanted else _pool.get())
-    try:
-        yield
-    finally:
-        _pool.reset(token)
+def shared_out(count: int) -> list[np.ndarray]:
+    """The indices up to `count`, as one part for each thread: short tasks lose more in passing the GIL than they gain."""
+    pool = _pool.get()
+    return np.array_split(np.arange(count), min(count, pool._max_workers if pool else 1))
 
 
 def parallel_iterate(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

@@ -94,6 +94,13 @@ def central_lags(planes: np.ndarray, radius: int) -> np.ndarray:
     return planes.take(lags, axis=-2).take(lags, axis=-1)
 
 
+def corner_layout(size: tuple[int, int], shape: tuple[int, int]) -> _fft.Layout:
+    """For compiled callers of `_fft`: float32 planes of `size`, filled up with zeros to a `shape` of fast lengths."""
+    layout = _layout(_padding(size, shape), np.dtype(np.float32))
+    assert layout is not None
+    return layout
+
+
 @lru_cache(maxsize=8)
 def _delay(size: tuple[int, int], shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
     """The spectrum of a shift from the corner of a kernel to its middle."""

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._runtime.compilation import compiled
+from .._runtime.compilation import compiled, inlined
 from ..errors import InputError
 from .base import LinearOperator, Shape, check_floats, check_shape
 
 CUBIC_REACH = 2  # pixels that a pose touches on either side of its position
+CUBIC_SLOPE = -0.75  # Keys' usual −0.5 takes 6 % from the middle of the spectrum, which a camera's shift does not
 
 
 @dataclass(frozen=True)
@@ -138,37 +139,37 @@ class PoseBasis(LinearOperator):
     def __call__(self, x: np.ndarray) -> np.ndarray:
         check_floats(x, self.input_shape, "the input of PoseBasis")
         kernels = np.zeros(self.output_shape, x.dtype)
-        _transfer(x, kernels, self.poses, self.jacobians, self._shares(), True)
+        transfer_poses(x, kernels, self.poses, self.jacobians, self._shares(), True)
         return kernels
 
     def adjoint(self, y: np.ndarray) -> np.ndarray:
         check_floats(y, self.output_shape, "the input of PoseBasis.adjoint")
         weights = np.zeros(len(self.poses), y.dtype)
-        _transfer(weights, np.ascontiguousarray(y), self.poses, self.jacobians, self._shares(), False)
+        transfer_poses(weights, np.ascontiguousarray(y), self.poses, self.jacobians, self._shares(), False)
         return weights
 
     def _shares(self) -> np.ndarray:
-        return np.full((len(self.jacobians), len(self.poses)), self.shares, np.float32)
+        return np.ascontiguousarray(np.ones((len(self.jacobians), 1)) * self.shares, np.float32)
 
 
-@compiled
+@inlined
 def _cubic(t: float) -> tuple[float, float, float, float]:
     """Keys' weights for the pixels at -1, 0, 1 and 2 of a point at t."""
-    u = 1 - t
-    a = -0.75
+    u, a = 1 - t, CUBIC_SLOPE
     return a * t * u * u, 1 + t * t * ((a + 2) * t - a - 3), 1 + u * u * ((a + 2) * u - a - 3), a * u * t * t
 
 
 @compiled
-def _transfer(
+def transfer_poses(
     weights: np.ndarray, kernels: np.ndarray, poses: np.ndarray, jacobians: np.ndarray, shares: np.ndarray, spread: bool
 ) -> None:
+    """`PoseBasis` if `spread`, or else its adjoint, added to what is there. One column of `shares` serves all poses."""
     radius = kernels.shape[1] // 2
     limit = 2 * radius - CUBIC_REACH + 0.999
     for point in range(len(jacobians)):
         matrix, kernel = jacobians[point], kernels[point]
         for j in range(len(poses)):
-            share = shares[point, j]
+            share = shares[point, min(j, shares.shape[1] - 1)]
             if share == 0 or (spread and weights[j] == 0):
                 continue
             row = radius + matrix[0, 0] * poses[j, 0] + matrix[0, 1] * poses[j, 1] + matrix[0, 2] * poses[j, 2]
@@ -176,12 +177,19 @@ def _transfer(
             row, column = min(max(row, 1.0), limit), min(max(column, 1.0), limit)
             top, left = int(row), int(column)
             down, across = _cubic(row - top), _cubic(column - left)
-            total = 0.0
-            for a in range(4):
-                for b in range(4):
-                    r, c = np.uint32(top - 1 + a), np.uint32(left - 1 + b)
-                    if spread:
-                        kernel[r, c] += share * weights[j] * down[a] * across[b]
-                    else:
-                        total += kernel[r, c] * down[a] * across[b]
-            weights[j] += share * total
+            if spread:
+                for a in range(4):
+                    line, value = kernel[np.uint32(top - 1 + a)], share * weights[j] * down[a]
+                    for b in range(4):
+                        line[np.uint32(left - 1 + b)] += value * across[b]
+            else:
+                first = _along(kernel, top - 1, left, across) * down[0] + _along(kernel, top, left, across) * down[1]
+                last = _along(kernel, top + 1, left, across) * down[2] + _along(kernel, top + 2, left, across) * down[3]
+                weights[j] += share * (first + last)
+
+
+@inlined
+def _along(kernel: np.ndarray, row: int, left: int, taps: tuple) -> float:
+    line = kernel[np.uint32(row)]
+    first = line[np.uint32(left - 1)] * taps[0] + line[np.uint32(left)] * taps[1]
+    return first + (line[np.uint32(left + 1)] * taps[2] + line[np.uint32(left + 2)] * taps[3])

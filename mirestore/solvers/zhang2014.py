@@ -7,23 +7,22 @@ import numpy as np
 
 from ..model.forward import ForwardModel
 from ..motion.luminance import Luminance
-from .blind import updates
 from .blind.problem import LEAST_NOISE, FreeParameters, Problem, Stage
 from .blind.pyramid import RATIO, REFINEMENT
+from .blind.updates import MOTION, WEIGHTS
+from .blind.weight_step import Pace
 
 ITERATIONS = 20  # at each level
 
 
 def algorithm_1(problem: Problem) -> ForwardModel:
     """Joint alignment and deblurring at one resolution."""
-    estimate = problem.estimate
     for _ in range(ITERATIONS):
-        updates.update_image(estimate)  # x
-        variances = updates.update_variances(estimate)  # γ
+        problem.update_patches(MOTION)  # x, γ and z
         problem.align()  # T
-        z = updates.posterior_variance(estimate, variances)
-        updates.update_weights(estimate, problem.candidates(), z)  # w
-        estimate.noise = updates.update_noise(estimate, z) + LEAST_NOISE * problem.texture  # λ
+        problem.update_patches(WEIGHTS, image=False)
+        problem.update_weights(Pace())  # w
+        problem.set_noise(problem.usual_misfits() + LEAST_NOISE * problem.texture)  # λ
     return problem.model()
 
 

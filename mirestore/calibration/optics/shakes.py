@@ -15,7 +15,7 @@ from ...motion.texture import textured_squares
 from ...operators import Shake
 from ...operators.filters import block_means
 from ...solvers.blind import pyramid
-from ...solvers.blind.alignment import BLOCK
+from ...solvers.blind._gradients import BLOCK
 from ...solvers.blind.problem import FreeParameters
 from ..evidence import belief, held_out_gain
 from ..noise.differences import frame_pairs, measured_frames
@@ -25,7 +25,6 @@ from .spectra import CHANCE_DEFICIT, Spectra
 
 SHAKEN = 0.7  # a power deficit of a half. Steady frames stay under 0.6, and a shake of two pixels gives over 0.9.
 STEADY = 0.25  # below this deficit, not even a noisy burst hides a shake
-FEW = 5  # frames of a long burst, on which the costly search is tried first
 SLIGHT_SHIFT = 2.0  # input pixels, which need no coarse level
 SLIGHTEST_EXTENT = 0.25  # input pixels; the frames of a steady burst are fitted about so much
 # The held-out gains at which half of a shake is taken. Both are small, since noise is most of a pair's misfit.
@@ -70,21 +69,9 @@ def with_shakes(
 def _searched(
     luminance: Luminance, model: ForwardModel, free: FreeParameters, spectra: Spectra, advance: Advance
 ) -> ForwardModel | None:
-    """The model after the coarse levels; None if their shakes explain nothing. A few frames tell that of many."""
-    few = _few_frames(model, free, spectra)
-    found = pyramid.search(luminance, few, free, advance)
-    if _gain(luminance, found, [few]) < SPECTRAL_GAIN:
-        return None
-    return found if few is model else pyramid.search(luminance, model, free, lambda share: None)
-
-
-def _few_frames(model: ForwardModel, free: FreeParameters, spectra: Spectra) -> ForwardModel:
-    """The model of a long burst with only the reference, and some frames from the sharpest to the softest."""
-    if len(model.used) <= 2 * FEW:
-        return model
-    order = np.array(model.used)[np.argsort(spectra.deficits.max(axis=0), kind="stable")]
-    chosen = {model.reference, free.anchor, *order[np.linspace(0, len(order) - 1, FEW - 1).round().astype(int)]}
-    return model.with_frames({i: replace(model.frames[i], used=False) for i in model.used if i not in chosen})
+    """The model after the coarse levels; None if their shakes explain nothing."""
+    found = pyramid.search(luminance, model, free, advance)
+    return found if _gain(luminance, found, [model]) >= SPECTRAL_GAIN else None
 
 
 def _free_shakes(model: ForwardModel, free: FreeParameters, spectra: Spectra) -> tuple[FreeParameters, bool]:

@@ -13,7 +13,7 @@ from ..._runtime.threads import parallel_map
 from ...model.forward import ForwardModel
 from ...model.response import Response, srgb_to_linear
 from ...motion.luminance import Luminance
-from ...solvers.blind.alignment import BLOCK
+from ...solvers.blind._gradients import BLOCK
 from ...solvers.blind.level import Level
 from ...solvers.blind.problem import FreeParameters, Stage
 from ...solvers.blind.pyramid import final_stage

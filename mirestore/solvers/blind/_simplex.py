@@ -29,16 +29,14 @@ def pose_gram(nodes: np.ndarray, jacobians: np.ndarray, correlations: np.ndarray
     for i in range(count):
         keys[i] = (nodes[i, 0] * 2 * sides[1] + nodes[i, 1]) * 2 * sides[2] + nodes[i, 2]
     known = np.full(4 * sides[0] * sides[1] * sides[2], np.nan, np.float32)
-    gram = np.empty((count, count), np.float32)
+    gram, patches = np.empty((count, count), np.float32), np.nonzero(shares)[0]
     for i in range(count):
         for j in range(count):
             key = np.uint64(abs(keys[i] - keys[j]))
             if np.isnan(known[key]):
                 a, b, c = nodes[i, 0] - nodes[j, 0], nodes[i, 1] - nodes[j, 1], nodes[i, 2] - nodes[j, 2]
                 total = 0.0
-                for patch in range(len(shares)):
-                    if not shares[patch]:
-                        continue
+                for patch in patches:
                     row = radius + jacobians[patch, 0, 0] * a + jacobians[patch, 0, 1] * b + jacobians[patch, 0, 2] * c
                     col = radius + jacobians[patch, 1, 0] * a + jacobians[patch, 1, 1] * b + jacobians[patch, 1, 2] * c
                     if 0 <= row < 2 * radius and 0 <= col < 2 * radius:
@@ -50,6 +48,18 @@ def pose_gram(nodes: np.ndarray, jacobians: np.ndarray, correlations: np.ndarray
                 known[key] = total
             gram[i, j] = known[key]
     return gram
+
+
+@compiled
+def product(gram: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    """A symmetric matrix times a vector that is mostly 0, and is taken to be 0 beyond its end."""
+    total = np.zeros(len(gram), np.float32)
+    for i in range(len(vector)):
+        if vector[i] != 0:
+            row, factor = gram[i], np.float32(vector[i])
+            for j in range(len(total)):
+                total[j] += factor * row[j]
+    return total
 
 
 @compiled
@@ -72,26 +82,20 @@ def minimise_on_simplex(gram: np.ndarray, slope: np.ndarray, start: np.ndarray, 
     weights, gradient = start.copy(), slope.copy()
     ahead, ahead_gradient = weights.copy(), gradient.copy()
     curvature, age = max(np.float64(gram[0, 0]), 1e-30), 0
-    product = np.empty(len(start), np.float32)
     for _ in range(iterations):
         trial = project_on_simplex(ahead - ahead_gradient / curvature)
-        product[:] = 0
-        for i in range(len(trial)):
-            change = np.float32(trial[i] - weights[i])
-            if change != 0:
-                for j in range(len(trial)):
-                    product[j] += change * gram[i, j]
-        trial_gradient, step = gradient + product, trial - ahead
+        effect = product(gram, trial - weights)
+        trial_gradient, step = gradient + effect, trial - ahead
         length = (step * step).sum()
         if length < 1e-16:
             break
         bend = (step * (trial_gradient - ahead_gradient)).sum() / length
         if bend > curvature:
-            curvature = 1.5 * bend
+            curvature = 2 * bend
             continue
         age = 0 if (step * (trial - weights)).sum() < 0 else age + 1
         momentum = age / (age + 3)
         ahead = trial + momentum * (trial - weights)
-        ahead_gradient = trial_gradient + momentum * product
-        weights, gradient, curvature = trial, trial_gradient, 0.95 * curvature
+        ahead_gradient = trial_gradient + momentum * effect
+        weights, gradient = trial, trial_gradient
     return weights

@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._runtime.threads import parallel_map
+from ..._runtime.threads import parallel_map, shared_out
 from ...model.forward import ForwardModel
 from ...model.frame import CoarseMap, FrameModel
 from ...operators import Camera
 from ...operators.poses import zone_shares
 from ...operators.warp import project, rescaling
-from ._gradients import alignment_moments
-from .estimate import Estimate, patchwise
+from ._gradients import BLOCK
+from .estimate import Estimate
+from .patches import Patches
 
-BLOCK = 8  # samples along a side of the blocks within which a correction is taken as one shift
 OUTLIER = 3  # a block with this many times the usual misfit counts half
 LOUDEST = 10.0  # no block counts for more usual ones than this, so that a vivid thing in motion is outvoted
 SPARSEST = 0.01  # unless fewer than this share of them have more, as when a planet is all that there is
@@ -23,91 +23,78 @@ BENDING_SHARE = 0.6  # of what a burst seems to have; the rest is taken for nois
 
 
 def realigned(
-    estimate: Estimate, frames: list[FrameModel], size: tuple[int, int], shifts_only: bool
+    patches: Patches, estimate: Estimate, frames: list[FrameModel], size: tuple[int, int], shifts_only: bool
 ) -> tuple[list[FrameModel], float]:
     """The frames after one step of their motion, which the estimate follows; and how far they moved, in its pixels."""
-    patches, seen, bending = estimate.patches, estimate.seen, usual_bending([frame.motion for frame in frames], size)
-    moments = _moments(estimate)
-    middles = np.indices(moments.shape[2:4]).reshape(2, -1).T * BLOCK + (BLOCK - 1) / 2
-    moved, distances = [], []
-    for at, frame in enumerate(frames):
-        points = project(frame.motion, (middles * patches.step + seen.grids[:, at, None, :2, 2]).reshape(-1, 2))
-        own = moments[:, at].reshape(-1, 7)
-        motion = refined_motion(frame.motion, own, points, size, patches.pixel, bending, shifts_only)
-        moved.append(replace(frame, motion=motion))
-        distances.append(np.abs(project(motion, patches.centres) - project(frame.motion, patches.centres)))
+    grids, motions = patches.observations.grids, np.array([frame.motion for frame in frames])
+    moments = estimate.moments.transpose(4, 1, 0, 2, 3).copy()
+    moments[:6] *= estimate.precision.T[..., None, None]
+    middles = np.indices(moments.shape[3:]).reshape(2, 1, 1, -1) * BLOCK + (BLOCK - 1) / 2
+    points = (middles * patches.step + grids[..., :2, 2].T[..., None]).reshape(2, len(frames), -1)
+    steps = motion_steps(motions, moments.reshape(7, len(frames), -1), points, size, patches.pixel, shifts_only)
+    moved = [replace(frame, motion=step @ frame.motion) for frame, step in zip(frames, steps, strict=True)]
 
-    def lay_out(at: int) -> None:
-        seen.positions[:, at] = patches.positions(moved[at], seen.grids[:, at])
+    def lay_out(frames: np.ndarray) -> None:
+        for at in frames:
+            estimate.positions[:, at] = patches.positions(moved[at], grids[:, at])
 
-    parallel_map(lay_out, range(len(frames)))
-    patchwise(Estimate.refresh)(estimate)
+    parallel_map(lay_out, shared_out(len(frames)))
+    distances = [np.abs(project(step, patches.centres) - patches.centres) for step in steps]
     return moved, float(np.mean(distances) / patches.pixel)
 
 
-@patchwise
-def _moments(estimate: Estimate) -> np.ndarray:
-    """The `alignment_moments` of each patch and frame, in proportion to their precision."""
-    slopes, residual, known = estimate.slopes(), estimate.residual, estimate.seen.known
-    stack = -1, *known.shape[2:]
-    moments = alignment_moments(slopes.reshape(2, *stack), residual.reshape(stack), known.reshape(stack), BLOCK)
-    moments[..., :6] *= estimate.precision.reshape(-1, 1, 1, 1)
-    return moments.reshape(*known.shape[:2], *moments.shape[1:])
-
-
-def refined_motion(
-    motion: np.ndarray,
-    moments: np.ndarray,
-    points: np.ndarray,
-    size: tuple[int, int],
-    pixel: float,
-    bending: float,
-    shifts_only: bool,
+def motion_steps(
+    motions: np.ndarray, moments: np.ndarray, points: np.ndarray, size: tuple[int, int], pixel: float, shifts_only: bool
 ) -> np.ndarray:
-    """A homography after one Gauss-Newton step.
+    """The homographies by which one Gauss-Newton step corrects each of the `motions`.
 
     Parameters
     ----------
-    moments : (blocks, 7) ndarray
+    moments : (7, frames, blocks) ndarray
         Those of `alignment_moments`, in proportion to their precision, with slopes by pixels `pixel` input pixels wide.
-    points : (blocks, 2) ndarray
-        Where the blocks lie in the reference.
-    bending : float
-        The `usual_bending`.
+    points : (2, frames, blocks) ndarray
+        Where the blocks lie in their frames.
     """
-    seen = moments[:, 6] > 0
-    if not seen.any():
-        return motion
     from_unit, radius = _from_unit_square(size), max(size) / 2
-    r, c = project(np.linalg.inv(from_unit), points[seen]).T
+    mapped = np.linalg.inv(from_unit) @ motions @ np.stack([*points, np.ones_like(points[0])], axis=1)
+    r, c = (mapped[:, :2] / mapped[:, 2:]).swapaxes(0, 1).astype(np.float32)
     one, zero = np.ones_like(r), np.zeros_like(r)
     # Two shifts and a roll; then zoom, two shears and two tilts.
-    fields = np.array([[one, zero, -c, r, r, c, r * r, r * c], [zero, one, r, c, -c, r, r * c, c * c]]) * radius / pixel
-    fields[:, 2:] *= not shifts_only
-    aa, ab, bb, ar, br, rr, count = moments[seen].T
-    slopes = aa + bb
+    down, across = np.stack([one, zero, -c, r, r, c, r * r, r * c], 1), np.stack([zero, one, r, c, -c, r, r * c, c * c], 1)
+    units = radius / pixel * np.array([1, 1, *[not shifts_only] * 6])
+    aa, ab, bb, ar, br = (moments[:5] * _block_weights(moments))[:, :, None]
+    normal = (aa * down + ab * across) @ down.swapaxes(1, 2) + (ab * down + bb * across) @ across.swapaxes(1, 2)
+    normal, gradient = normal * np.outer(units, units), units * (ar * down + br * across).sum(axis=2)
+
+    bends = _bending(motions, size)
+    prior = np.array([0, 0, 0, 1, 1, 1, 1, 1]) / max(LEAST_BENDING**2, BENDING_SHARE**2 * np.mean(bends[:, 3:] ** 2))
+    damping = prior + (radius / pixel) ** 2 + 1e-6 * np.trace(normal, axis1=1, axis2=2)[:, None]
+    steps = np.linalg.solve(normal + damping[..., None] * np.eye(8), (gradient - prior * bends)[..., None])[..., 0]
+    shifts = np.abs([(steps * units)[:, None] @ each for each in (down, across)])
+    steps /= shifts.max(axis=(0, 3), initial=1)  # slopes hold for about a pixel
+    rise, slide, roll, zoom, stretch, shear, pitch, yaw = steps.T
+    change = [[zoom + stretch, shear - roll, rise], [shear + roll, zoom - stretch, slide], [-pitch, -yaw, 0 * yaw]]
+    return from_unit @ (np.eye(3) + np.transpose(change, (2, 0, 1))) @ np.linalg.inv(from_unit)
+
+
+def _block_weights(moments: np.ndarray) -> np.ndarray:
+    """One over the variance of each (frames, blocks) misfit, and less for the blocks that would mislead."""
+    aa, _, bb, _, _, rr, count = moments
+    slopes, seen, misfit = (aa + bb).clip(0), count > 0, rr / count.clip(1)
     # A black sky has neither slopes nor misfit, and must not set the scale.
-    variance = np.quantile(rr / count, 0.5, weights=slopes.clip(1e-30) ** 0.25, method="inverted_cdf") + 1e-12
-    noise = variance * count
+    (variance,) = _quantiles(misfit, [0.5], np.sqrt(np.sqrt(slopes))) + np.float32(1e-12)
+    usual, strong = _quantiles(slopes, [0.5, 1 - SPARSEST], seen)
+    noise = variance * count.clip(1)
     weights = 1 / (1 + (rr / (OUTLIER * noise + slopes / 4)) ** 2) / variance  # an edge may yet be half a pixel out
-    weights /= 1 + slopes / (max(LOUDEST * np.median(slopes), np.quantile(slopes, 1 - SPARSEST)) + 1e-30)
-    weights /= 1 + (FAINT * noise / (slopes + 1e-30)) ** 2
-    tensors = weights * np.array([[aa, ab], [ab, bb]])
-    normal = np.einsum("ipn,iqn->pq", fields, np.einsum("ijn,jqn->iqn", tensors, fields))
-    prior = np.array([0, 0, 0, 1, 1, 1, 1, 1]) / bending**2
-    gradient = np.einsum("ipn,in->p", fields, weights * np.array([ar, br]))
-    gradient -= prior * _bending(motion, size)
-    step = np.linalg.solve(normal + np.diag(prior + (radius / pixel) ** 2 + 1e-6 * np.trace(normal)), gradient)
-    step /= max(1, np.abs(step @ fields).max())  # slopes hold for about a pixel
-    down, across, roll, zoom, stretch, shear, pitch, yaw = step
-    change = np.array([[zoom + stretch, shear - roll, down], [shear + roll, zoom - stretch, across], [-pitch, -yaw, 0]])
-    return from_unit @ (np.eye(3) + change) @ np.linalg.inv(from_unit) @ motion
+    weights /= 1 + slopes / (np.maximum(LOUDEST * usual, strong) + np.float32(1e-30))
+    return weights * (slopes / np.hypot(slopes, FAINT * noise)) ** 2
 
 
-def usual_bending(motions: list[np.ndarray], size: tuple[int, int]) -> float:
-    """The standard deviation of the prior on the five parameters by which a homography departs from rigid."""
-    bends = np.array([_bending(motion, size)[3:] for motion in motions])
-    return max(LEAST_BENDING, BENDING_SHARE * float(np.sqrt(np.mean(bends**2))))
+def _quantiles(values: np.ndarray, shares: list[float], weights: np.ndarray) -> np.ndarray:
+    """Of each row, under its weights, as (shares, rows, 1)."""
+    order, rows = np.argsort(values), np.arange(len(values))[:, None]
+    ranks = np.cumsum(weights[rows, order], axis=1)
+    return np.array([values[rows, order[rows, (ranks >= share * ranks[:, -1:]).argmax(1)[:, None]]] for share in shares])
 
 
 def _from_unit_square(size: tuple[int, int]) -> np.ndarray:
@@ -115,12 +102,12 @@ def _from_unit_square(size: tuple[int, int]) -> np.ndarray:
     return np.array([[radius, 0, (size[0] - 1) / 2], [0, radius, (size[1] - 1) / 2], [0, 0, 1]])
 
 
-def _bending(motion: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """How far a homography is from rigid, in the parameters of `refined_motion`."""
-    unit = np.linalg.inv(_from_unit_square(size)) @ motion @ _from_unit_square(size)
-    unit /= unit[2, 2]
-    (a, b), (_, d) = (unit[:2, :2] @ unit[:2, :2].T - np.eye(2)) / 2
-    return np.array([0, 0, 0, (a + d) / 2, (a - d) / 2, b, *-unit[2, :2]])
+def _bending(motions: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """How far each homography is from rigid, in the parameters of `motion_steps`."""
+    unit = np.linalg.inv(_from_unit_square(size)) @ motions @ _from_unit_square(size)
+    unit /= unit[:, 2:, 2:]
+    (a, b), (_, d) = (unit[:, :2, :2] @ unit[:, :2, :2].swapaxes(1, 2) - np.eye(2)).transpose(1, 2, 0) / 2
+    return np.transpose([0 * a, 0 * a, 0 * a, (a + d) / 2, (a - d) / 2, b, *-unit[:, 2, :2].T])
 
 
 def recentred(model: ForwardModel, shifts_only: bool) -> ForwardModel:

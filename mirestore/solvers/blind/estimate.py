@@ -1,131 +1,117 @@
-"""The unknowns of one level. Arrays lead with the patch and then, if they have one, with the frame."""
+"""The data and the unknowns of one level, and H on one of its patches.
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import wraps
-from typing import Any
+All of it is compiled, so that a thread takes its patches through a whole iteration, each within the cache.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from ..._runtime import memory
-from ..._runtime.threads import parallel_map
-from ...operators import Differences, Warp, fft
-from ._gradients import column_energy, difference_energy
-from .lattice import Support
-from .patches import Observations, Patches
+from ..._runtime.compilation import compiled
+from ...operators import _fft, _warp
+from ._gradients import difference_gradient, multiplied
 
 
-@dataclass(eq=False)
-class Estimate:
-    """The latent images, whose differences are x; each frame's w and λ; and what follows from them.
+class Optics(NamedTuple):
+    """What all patches of a level share.
 
-    Updates write into the arrays, since a `part` shares them.
+    Attributes
+    ----------
+    whole, kernel, inside : Layout
+        For the FFTs of a latent image, a kernel, and the observed part of an image.
+    border, length : int
+        The latent pixels before that part, and across it.
+    delay : ndarray
+        The spectrum of a shift from a kernel's corner to its middle.
+    common : ndarray
+        The spectrum of the blur that all frames share, and of the warp's prefilter.
+    difference_power, observed_power : ndarray
+        |∇|², and the power that the differences of a still frame's samples have of an image.
+    column_power : ndarray
+        The spectrum whose mean, weighted by a kernel's own, is ‖h‖²: the energy of a latent difference's footprint.
     """
 
-    patches: Patches
-    supports: list[list[Support]]  # for each frame and zone, the poses and their weights w
-    seen: Observations
-    images: np.ndarray
-    spectra: np.ndarray  # of the images
+    whole: _fft.Layout
+    kernel: _fft.Layout
+    inside: _fft.Layout
+    border: int
+    length: int
+    delay: np.ndarray
+    common: np.ndarray
+    difference_power: np.ndarray
+    observed_power: np.ndarray
+    column_power: np.ndarray
+
+
+class Estimate(NamedTuple):
+    """Arrays that lead with the patch, and then with the frame if they differ by frame. Updates write into them."""
+
+    values: np.ndarray  # y before differences are taken: light at the reference's exposure
+    known: np.ndarray  # 1 where that counts
+    robust: np.ndarray  # the root of each sample's weight within its patch: `known`, less where it keeps missing
+    positions: np.ndarray  # of the samples in the latent image
+    coverage: np.ndarray  # the share of a patch's differences that are observed
+    image: np.ndarray  # whose differences are x
+    spectrum: np.ndarray  # of that image
     duals: np.ndarray  # of the x step's ADMM
-    noise: np.ndarray  # λ
-    transfer: np.ndarray  # the spectra of the local kernels
-    footprint: np.ndarray  # ‖h‖²
+    kernels: np.ndarray  # the local kernels of w
+    precision: np.ndarray  # 1/λ, or 0 where a frame does not see a patch
+    variance_weight: np.ndarray  # on the w step's z‖h‖² term; 1 in the paper
     residual: np.ndarray  # y − H x before differences are taken
-
-    @classmethod
-    def first(cls, patches: Patches, supports: list[list[Support]], noise: np.ndarray) -> "Estimate":
-        """With the reference for x."""
-        seen, images = patches.observations, patches.first_guess()
-        spectra, duals = fft.rfft2(images), np.zeros((len(images), 2, *patches.shape), np.float32)
-        transfer = memory.empty((*noise.shape, *spectra.shape[1:]), spectra.dtype)
-        derived = transfer, np.empty(noise.shape), memory.empty(seen.values.shape)
-        estimate = cls(patches, supports, seen, images, spectra, duals, noise, *derived)
-        set_kernels(estimate, patches.kernels(supports))
-        return estimate
-
-    def part(self, patches: slice) -> "Estimate":
-        """A view of some of the patches."""
-        _, _, seen, *arrays = vars(self).values()
-        seen = Observations(*(each[patches] for each in seen))
-        return Estimate(self.patches, self.supports, seen, *(each[patches] for each in arrays))
-
-    @property
-    def precision(self) -> np.ndarray:
-        """1/λ, or 0 where a frame does not see a patch."""
-        return (self.seen.counts > 0) / self.noise
-
-    @property
-    def viewers(self) -> np.ndarray:
-        """L for each patch."""
-        return np.maximum(1, np.count_nonzero(self.seen.counts, axis=1))
-
-    @property
-    def through_lens(self) -> np.ndarray:
-        """The spectra of the images after the blur that all frames share."""
-        return self.spectra * self.patches.common
-
-    def differences(self) -> np.ndarray:
-        """x in the observed part of each patch: (2, patches, n, n)."""
-        return Differences()(self.images)[self.patches.inside]
-
-    def squares(self) -> np.ndarray:
-        """x², as the mean of a pixel's two differences."""
-        down, across = self.differences()
-        return (down * down + across * across) / 2
-
-    def energy(self, samples: np.ndarray) -> np.ndarray:
-        """The weighted sum of squared differences in each patch and frame: of the residual, ‖y − H x‖²."""
-        return difference_energy(samples, self.seen.robust)
-
-    def predict(self, spectra: np.ndarray, transfer: np.ndarray) -> np.ndarray:
-        """H x, from spectra like `through_lens`."""
-        return self._warp()(self._blurred(spectra, transfer)).reshape(self.residual.shape)
-
-    def slopes(self) -> np.ndarray:
-        """The derivatives of H x by the samples' row and column."""
-        return self._warp().slopes(self._blurred(self.through_lens, self.transfer)).reshape(2, *self.residual.shape)
-
-    def backproject(self, samples: np.ndarray, spectra: np.ndarray) -> np.ndarray:
-        """The spectra of the samples laid back on the latent grid, and correlated with what has these `spectra`."""
-        planes = self._warp().adjoint(samples.reshape(-1, 1, *samples.shape[2:]))
-        return fft.rfft2(planes.reshape(*samples.shape[:2], *self.patches.shape), spectra)
-
-    def refresh(self) -> None:
-        """Apply the exact H for the residual."""
-        np.subtract(self.seen.values, self.predict(self.through_lens, self.transfer), out=self.residual)
-
-    def _blurred(self, spectra: np.ndarray, transfer: np.ndarray) -> np.ndarray:
-        return fft.irfft2(transfer, spectra[:, None]).reshape(-1, 1, *self.patches.shape)
-
-    def _warp(self) -> Warp:
-        return Warp(self.patches.shape, self.seen.positions.reshape(-1, *self.seen.positions.shape[2:]))
+    misfit: np.ndarray  # ‖y − H x‖²
+    spread: np.ndarray  # Σ_i z_il ‖h_il‖²
+    cost: np.ndarray  # one number
+    gradients: np.ndarray  # of the w step's cost by each kernel
+    correlation: np.ndarray  # its Hessian, as a function of the shift between two poses
+    moments: np.ndarray  # the `alignment_moments`
 
 
-def patchwise(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Share a function of an estimate, and of arrays that lead with its patches, over threads. Results are joined."""
-
-    @wraps(function)
-    def shared(estimate: Estimate, *arrays: np.ndarray, **options: Any) -> Any:
-        results = parallel_map(
-            lambda part: function(estimate.part(part), *(each[part] for each in arrays), **options),
-            estimate.patches.parts,
-        )
-        if isinstance(results[0], tuple):
-            return tuple(map(np.concatenate, zip(*results, strict=True)))
-        return None if results[0] is None else np.concatenate(results)
-
-    return shared
+@compiled
+def one_patch(e: Estimate, at: int) -> Estimate:
+    """Views of the arrays, without their first axis."""
+    return Estimate(
+        e.values[at], e.known[at], e.robust[at], e.positions[at], e.coverage[at], e.image[at], e.spectrum[at],
+        e.duals[at], e.kernels[at], e.precision[at], e.variance_weight[at], e.residual[at], e.misfit[at],
+        e.spread[at], e.cost[at], e.gradients[at], e.correlation[at], e.moments[at],
+    )  # fmt: skip
 
 
-@patchwise
-def set_kernels(estimate: Estimate, kernels: np.ndarray) -> None:
-    """Take these local kernels, as `Patches.kernels` gives them."""
-    estimate.transfer[...] = fft.kernel_spectra(kernels, estimate.patches.shape)
-    estimate.footprint[...] = column_energy(estimate.transfer, estimate.patches.column_power)
-    estimate.refresh()
+@compiled
+def spectra_of(planes: np.ndarray, layout: _fft.Layout, times: np.ndarray) -> np.ndarray:
+    """`rfft2` of a stack, times the conjugate of one spectrum, or of none if that stack is empty."""
+    spectra = np.empty((len(planes), len(layout.down.roots), len(layout.across.roots) + 1), np.complex64)
+    _fft.forward(planes, layout, times, np.zeros(len(planes), np.int64), spectra, np.bool_(False))
+    return spectra
 
 
-def per_plane(values: np.ndarray) -> np.ndarray:
-    """One number for each plane, shaped to scale it."""
-    return values.astype(np.float32)[..., None, None]
+@compiled
+def planes_of(spectra: np.ndarray, layout: _fft.Layout, times: np.ndarray, side: int) -> np.ndarray:
+    """The counterpart of `spectra_of`."""
+    planes = np.empty((len(spectra), side, side), np.float32)
+    _fft.inverse(spectra, times, np.zeros(len(spectra), np.int64), layout, planes)
+    return planes
+
+
+@compiled
+def blurred(transfer: np.ndarray, spectrum: np.ndarray, optics: Optics) -> np.ndarray:
+    """The spline coefficients of an image behind the lens and each frame's kernel."""
+    planes = planes_of(transfer, optics.whole, multiplied(spectrum, optics.common), spectrum.shape[1])
+    return planes.reshape(len(planes), 1, *planes.shape[1:])
+
+
+@compiled
+def sampled(light: np.ndarray, patch: Estimate) -> np.ndarray:
+    """Each frame's samples of its `blurred` light."""
+    samples = np.empty((len(light), 1, *patch.values.shape[1:]), np.float32)
+    _warp.transfer(light, patch.positions, np.empty((0, 0), np.uint8), samples, 1.0, np.bool_(True))
+    return samples.reshape(patch.values.shape)
+
+
+@compiled
+def backprojected(patch: Estimate, optics: Optics, differences: bool) -> np.ndarray:
+    """The spectra of each frame's weighted residual, or of ∇ᵀ∇ of it, taken back to just behind its kernel."""
+    samples = difference_gradient(patch.residual, patch.robust) if differences else patch.residual * patch.robust
+    planes, stack = np.zeros((len(samples), 1, *patch.image.shape[1:]), np.float32), (len(samples), 1)
+    samples = samples.reshape(*stack, *samples.shape[1:])
+    _warp.transfer(planes, patch.positions, np.empty((0, 0), np.uint8), samples, 1.0, np.bool_(False))
+    return spectra_of(planes.reshape(len(planes), *planes.shape[2:]), optics.whole, optics.common)

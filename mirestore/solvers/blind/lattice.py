@@ -16,8 +16,9 @@ FAINT = 0.05  # weights below this share of the peak are noise
 SPECK = 0.03  # so is a detached piece of the path with less of the exposure than this
 STRAY = 4.0  # and a pose further than this many standard deviations from the mean
 SHORT_PATH = 6.0  # nodes of standard deviation; the fast stretches of a longer path are faint by nature
-PATH_BLUR = 1.0  # nodes over which the path's roll is averaged
+_BINOMIAL = np.array([1.0, 4, 6, 4, 1])
 MOST_POSES = 2000  # a path of 100 pixels has no more. It bounds the time and memory of the w step, whatever is shown.
+NEIGHBOURS = np.array([(pitch, yaw, roll) for roll, pitch, yaw in product((0, -1, 1), repeat=3)])
 _CORNERS = np.array(list(product((0, 1), repeat=3)))
 
 
@@ -27,6 +28,7 @@ class Support:
 
     nodes: np.ndarray
     weights: np.ndarray
+    last_step: np.ndarray  # by which the w step changed each weight
     spacing: np.ndarray
 
     @classmethod
@@ -35,15 +37,15 @@ class Support:
         exact = shake.poses[:, None] / spacing
         nodes = np.floor(exact).astype(np.int64) + _CORNERS
         shares = (1 - np.abs(nodes - exact)).prod(axis=2) * shake.weights[:, None]
-        distinct, weights = _merged(nodes.reshape(-1, 3), shares.ravel(), 0, 0)
-        return cls(distinct, weights, spacing).keeping_positive()
+        distinct, weights = merged(nodes.reshape(-1, 3), shares.ravel(), _CORNERS[:1])
+        return cls(distinct, weights, 0 * weights, spacing).keeping_positive()
 
     @classmethod
     def mixed(cls, supports: list["Support"], shares: np.ndarray) -> "Support":
         """A weighted mean of supports on one lattice."""
         weights = np.concatenate([share * each.weights for share, each in zip(shares, supports, strict=True)])
-        nodes, sums = _merged(np.vstack([each.nodes for each in supports]), weights, 0, 0)
-        return cls(nodes, sums, supports[0].spacing).keeping_positive()
+        nodes, sums = merged(np.vstack([each.nodes for each in supports]), weights, _CORNERS[:1])
+        return cls(nodes, sums, 0 * sums, supports[0].spacing).keeping_positive()
 
     @property
     def poses(self) -> np.ndarray:
@@ -53,18 +55,13 @@ class Support:
         return Shake(self.poses, self.weights)
 
     def keeping(self, chosen: np.ndarray) -> "Support":
-        return Support(self.nodes[chosen], self.weights[chosen] / self.weights[chosen].sum(), self.spacing)
+        weights = self.weights[chosen]
+        return Support(self.nodes[chosen], weights / weights.sum(), self.last_step[chosen], self.spacing)
 
     def keeping_positive(self) -> "Support":
         """Without empty nodes, and without the lightest if there are too many."""
         least = np.sort(self.weights)[-MOST_POSES - 1] if len(self.weights) > MOST_POSES else 0
         return self.keeping(self.weights > max(least, 1e-7))
-
-    def grown(self, jacobians: np.ndarray, reach: float, roll: bool) -> "Support":
-        """With every neighbouring node added at weight 0, but for those that shift a point by over `reach`."""
-        nodes, weights = _merged(self.nodes, self.weights, int(roll), 1)
-        wider = Support(nodes, weights, self.spacing)
-        return wider.keeping((wider._shifts(jacobians) <= reach) | (weights > 0))
 
     def within(self, jacobians: np.ndarray, reach: float) -> "Support":
         """Without the nodes that shift a point by over `reach`, but for the nearest."""
@@ -73,13 +70,6 @@ class Support:
 
     def _shifts(self, jacobians: np.ndarray) -> np.ndarray:
         return np.abs(jacobians @ self.poses.T).max(axis=(0, 1))
-
-    def stray_rolls(self) -> np.ndarray:
-        """How many steps each node's roll is from that of the path where it has about the same pitch and yaw."""
-        pixels, rolls = self._pixels, self.nodes[:, 2]
-        sums = np.dstack([self._kernel(self.weights), self._kernel(self.weights * rolls)])
-        mass, moment = cv2.GaussianBlur(sums, (0, 0), PATH_BLUR, borderType=cv2.BORDER_CONSTANT)[pixels].T
-        return np.abs(rolls - moment / np.maximum(mass, 1e-30))
 
     @cached_property
     def _pixels(self) -> tuple:
@@ -108,19 +98,35 @@ class Support:
 
 
 @compiled
-def _merged(nodes: np.ndarray, weights: np.ndarray, rolls: int, shifts: int) -> tuple[np.ndarray, np.ndarray]:
-    """Distinct nodes, each with the sum of its weights; and at weight 0, those within so many steps of them."""
+def merged(nodes: np.ndarray, weights: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct nodes in their order, with the sums of their weights; then at weight 0, those some `steps` away."""
     first, sides = bounds(nodes)
     places, count = np.zeros((sides[2] + 2, sides[1] + 2, sides[0] + 2), np.int32), 0
-    found = np.empty((len(nodes) * (2 * shifts + 1) ** 2 * (2 * rolls + 1), 3), np.int64)
+    found = np.empty((len(nodes) * len(steps), 3), np.int64)
     sums = np.zeros(len(found))
-    for i in range(len(nodes)):
-        for pitch in range(nodes[i, 0] - shifts, nodes[i, 0] + shifts + 1):
-            for yaw in range(nodes[i, 1] - shifts, nodes[i, 1] + shifts + 1):
-                for roll in range(nodes[i, 2] - rolls, nodes[i, 2] + rolls + 1):
-                    at = roll - first[2], yaw - first[1], pitch - first[0]  # the spare steps wrap around
-                    if not places[at]:
-                        found[count, 0], found[count, 1], found[count, 2] = pitch, yaw, roll
-                        places[at] = count = count + 1
-        sums[places[nodes[i, 2] - first[2], nodes[i, 1] - first[1], nodes[i, 0] - first[0]] - 1] += weights[i]
+    for step, i in np.ndindex(len(steps), len(nodes)):
+        pitch, yaw, roll = nodes[i, 0] + steps[step, 0], nodes[i, 1] + steps[step, 1], nodes[i, 2] + steps[step, 2]
+        at = roll - first[2], yaw - first[1], pitch - first[0]  # the spare steps wrap around
+        if not places[at]:
+            found[count, 0], found[count, 1], found[count, 2] = pitch, yaw, roll
+            places[at] = count = count + 1
+        sums[places[at] - 1] += weights[i] * (step == 0)
     return found[:count], sums[:count]
+
+
+@compiled
+def stray_rolls(nodes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """How many steps each node's roll is from that of the path where it has about the same pitch and yaw."""
+    first, sides = bounds(nodes)
+    mass, moment = np.zeros((sides[0] + 4, sides[1] + 4)), np.zeros((sides[0] + 4, sides[1] + 4))
+    for i in np.nonzero(weights)[0]:
+        for down, across in np.ndindex(5, 5):
+            at = nodes[i, 0] - first[0] + down, nodes[i, 1] - first[1] + across
+            share = weights[i] * _BINOMIAL[down] * _BINOMIAL[across]
+            mass[at] += share
+            moment[at] += share * nodes[i, 2]
+    strays = np.empty(len(nodes))
+    for i in range(len(nodes)):
+        at = nodes[i, 0] - first[0] + 2, nodes[i, 1] - first[1] + 2
+        strays[i] = abs(nodes[i, 2] - moment[at] / max(mass[at], 1e-30))
+    return strays

@@ -1,24 +1,29 @@
 """One level of the pyramid: Algorithm 1, with the departures that make it work on photographs."""
 
-import cv2
 import numpy as np
 
+from ..._runtime.compilation import compiled
 from ...model.forward import ForwardModel
 from ...model.parameters import Iteration
 from ...motion.luminance import Luminance
-from . import updates
-from .estimate import Estimate, patchwise, per_plane, set_kernels
+from ._gradients import BLOCK
+from .estimate import Estimate, Optics
 from .lattice import Support
 from .problem import LEAST_NOISE, FreeParameters, Problem, Stage
-from .single_image import update_cartoon
+from .single_image import EDGE_PRICE, update_cartoons
+from .updates import MOTION, NOTHING, WEIGHTS
+from .weight_step import Pace
 
 CYCLE = 3  # iterations from one alignment, or cleaning of the kernels, to the next; also the fewest of a level
 FIRST_STEPS = 2  # of x alone, which starts as blurred as the reference
-OVERSHOOT = 3.0  # of the w step, with several frames; it about halves the iterations needed
+OVERSHOOT, MOMENTUM = 1.5, 0.6  # of the w step, with several frames
 # Without a cost for each step in roll, noise is fitted as roll. Several frames pay mostly for steps off the path,
 # which has one roll at each pitch and yaw.
 ROLL_COST, SINGLE_ROLL_COST = 0.06, 0.02
 FITTED_NOISE = 0.6  # of a sample's noise variance, in a difference that x has partly fitted
+NZ=1.0
+RD=60.
+SM=0.0
 OUTLIER = 4.0  # a sample whose surroundings miss by this many times its patch's misfit starts to lose weight
 
 
@@ -44,7 +49,7 @@ class Level(Problem):
         # An x that is finer than the frames cannot be had from one of them.
         lead = 1 + len(self.frames) * (stage.pixel >= 1)
         self.frame_weights = np.array([lead if index == free.anchor else 1 for index in model.used])
-        self.estimate.noise /= self.frame_weights
+        self.set_noise(self.noise / self.frame_weights)
 
     def run(self, hold_shakes: bool = False) -> "Level":
         """Iterate until settled."""
@@ -63,66 +68,53 @@ class Level(Problem):
         return self.fitted == 0
 
     def misfits(self) -> np.ndarray:
-        """‖y − H x‖² of each frame in each patch."""
-        return self.estimate.energy(self.estimate.residual).T
+        """‖y − H x‖² of each frame in each patch, once x has followed w."""
+        self.update_patches(NOTHING)
+        return self.estimate.misfit.T.copy()
 
     def unexplained(self) -> np.ndarray:
         """The residual under hardly any prior, and the light: (2, frames, patches, n, n), NaN where unknown."""
         estimate = self.estimate
-        estimate.noise[...] = LEAST_NOISE * self.texture
+        self.set_noise(np.full_like(self.noise, LEAST_NOISE * self.texture))
         self._settle_image()
-        pair = np.where(estimate.seen.known > 0, [estimate.residual, estimate.seen.values], np.float32(np.nan))
-        return pair.swapaxes(1, 2)
+        return np.where(estimate.known > 0, [estimate.residual, estimate.values], np.float32(np.nan)).swapaxes(1, 2)
 
     def _settle_image(self) -> None:
         for _ in range(FIRST_STEPS):
-            updates.update_image(self.estimate)
+            self.update_patches(NOTHING)
 
     def _iterate(self, iteration: int, shaken: bool) -> float:
         """One round of Algorithm 1, with its w step if `shaken`. Returns how much changed."""
-        estimate, change, moved = self.estimate, 0.0, 0.0
-        if self.single:
-            update_cartoon(estimate, contrast=self.contrast, iteration=iteration)
-        else:
-            updates.update_image(estimate)
-        variances = updates.update_variances(estimate)
+        change = moved = 0.0
         if not self.single and (iteration % CYCLE == 0 or not shaken):
+            self.update_patches(MOTION)
             moved = self.align()
             if self.free.anchor is None:  # beside one, what misses is what the kernels have yet to learn
-                _update_robust_weights(estimate)
-        posterior = updates.posterior_variance(estimate, variances) * estimate.seen.coverage
+                self.each_patch(_update_robust_weights)
         if shaken:
-            change = self._update_shakes(posterior, clean=iteration % CYCLE == 1)
-        noise = self.stage.lambda_scale * updates.update_noise(estimate, posterior) + LEAST_NOISE * self.texture
+            change = self._update_shakes(iteration)
+        noise = self.stage.lambda_scale * self.usual_misfits() + LEAST_NOISE * self.texture
+        cost = self.cost()
         # A frame with a lower λ than the rest would draw x to itself, fit better still, and end up called sharp.
-        estimate.noise = np.maximum(noise, np.exp(np.log(noise).mean(axis=1, keepdims=True))) / self.frame_weights
-        self.history.append(Iteration(self.patches.pixel, updates.cost(estimate, variances), change))
+        self.set_noise(np.maximum(noise, np.exp(np.log(noise).mean(axis=1, keepdims=True))) / self.frame_weights)
+        self.history.append(Iteration(self.patches.pixel, cost, change))
         return max(change, moved)
 
-    def _update_shakes(self, posterior: np.ndarray, clean: bool) -> float:
-        estimate, patches, candidates = self.estimate, self.patches, self.candidates()
-        observed = (estimate.seen.counts.T * self.fitted) @ patches.shares
-        prices = {
-            frame: [self._roll_costs(each) * values for each, values in zip(zones, observed[frame], strict=True)]
-            for frame, zones in candidates.items()
-        }
+    def _update_shakes(self, iteration: int) -> float:
+        stage, count = self.stage, len(self.frames)
+        if self.single:  # coarser levels keep fewer edges, and as the kernel improves fainter ones can be trusted
+            self.each_patch(update_cartoons, EDGE_PRICE * self.contrast * self.patches.pixel**1.3 * 0.85**iteration)
         # x holds a share of each frame's own noise, which a point kernel would fit. z makes up for it.
-        stage = self.stage
-        noisy = 0 if self.single else np.minimum(stage.lambda_scale * self.sensor_noise / estimate.noise, 1)
-        posterior = posterior * (noisy / (stage.lambda_scale * len(self.frames)) + (1 - noisy) * stage.variance_weight)
-        overshoot = 1.0 if self.single else OVERSHOOT
-        changes = updates.update_weights(estimate, candidates, posterior, prices, self.fitted, overshoot)
-        if clean:
-            estimate.supports = [[each.cleaned() for each in self._smoothed(zones)] for zones in estimate.supports]
-            set_kernels(estimate, patches.kernels(estimate.supports))
-        return float(changes.mean())
-
-    def _roll_costs(self, candidates: Support) -> np.ndarray:
-        """What each pose's weight costs, for each observed value."""
-        rolls = np.abs(candidates.nodes[:, 2] - candidates.weights @ candidates.nodes[:, 2])
-        if self.single:
-            return SINGLE_ROLL_COST * rolls
-        return self.stage.node * ROLL_COST * (rolls / 60 + candidates.stray_rolls()) / max(4, len(self.frames))
+        noisy = 0 if self.single else np.minimum(stage.lambda_scale * self.sensor_noise / self.noise, 1)
+        self.estimate.variance_weight[...] = NZ*noisy / (stage.lambda_scale * count) + (1 - noisy) * stage.variance_weight
+        self.update_patches(WEIGHTS, image=not self.single)
+        roll = stage.node * ROLL_COST / max(4, count)
+        pace = Pace(1.0, SM, SINGLE_ROLL_COST, 0.0) if self.single else Pace(OVERSHOOT, MOMENTUM, roll / RD, roll)
+        change = self.update_weights(pace, self.fitted)
+        if iteration % CYCLE == 1:
+            for frame, zones in enumerate(self.supports):
+                self.set_supports(frame, [each.cleaned() for each in self._smoothed(zones)])
+        return change
 
     def _smoothed(self, supports: list[Support]) -> list[Support]:
         """Each zone with some of its neighbours' weights: the more, the less texture it has to go by."""
@@ -134,12 +126,22 @@ class Level(Problem):
         return [Support.mixed(supports, row / row.sum()) for row in shares]
 
 
-@patchwise
-def _update_robust_weights(estimate: Estimate) -> None:
-    """Let λ vary within each patch."""
-    seen = estimate.seen
-    tall = (estimate.residual * seen.known).reshape(-1, seen.known.shape[-1])
-    misfit = cv2.blur(np.square(tall - cv2.blur(tall, (3, 3))), (5, 5)).reshape(seen.known.shape)
-    weights = seen.robust**2
-    usual = (misfit * weights).sum(axis=(2, 3)) / weights.sum(axis=(2, 3)).clip(1) + 1e-30
-    np.divide(seen.known, np.sqrt(np.maximum(1, misfit / per_plane(OUTLIER * usual))), out=seen.robust)
+@compiled
+def _update_robust_weights(estimate: Estimate, optics: Optics, patches: np.ndarray) -> None:
+    """Let λ vary within each patch, from block to block."""
+    for at in patches:
+        for frame in range(estimate.known.shape[1]):
+            known, robust, moments = estimate.known[at, frame], estimate.robust[at, frame], estimate.moments[at, frame]
+            total = weight = 1e-30
+            for down, across in np.ndindex(moments.shape[:2]):
+                share = robust[down * BLOCK + BLOCK // 2, across * BLOCK + BLOCK // 2] ** 2
+                total += share * moments[down, across, 5]
+                weight += share * moments[down, across, 6]
+            factors = np.ones(len(known), np.float32)
+            for down in range(len(moments)):
+                for across in range(len(moments)):
+                    misfit = moments[down, across, 5] / max(moments[down, across, 6], 1)
+                    factors[across * BLOCK :] = 1 / np.sqrt(max(1, misfit * weight / (OUTLIER * total)))
+                for row in range(down * BLOCK, len(known) if down == len(moments) - 1 else (down + 1) * BLOCK):
+                    for i in range(len(factors)):
+                        robust[row, i] = known[row, i] * factors[i]

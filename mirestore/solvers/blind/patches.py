@@ -4,8 +4,6 @@ The blur is a few hundred numbers a frame, so a fixed budget of patches finds it
 Every patch has a latent image of its own, with a margin; all share each frame's one pose distribution.
 """
 
-from functools import cached_property
-from itertools import pairwise
 from typing import NamedTuple
 
 import cv2
@@ -16,12 +14,12 @@ from ...model.forward import ForwardModel
 from ...model.frame import TRUSTED, FrameModel
 from ...motion.luminance import Luminance, filled
 from ...motion.texture import textured_squares
-from ...operators import Camera, Differences, PoseBasis, Shake, fft
+from ...operators import Camera, Differences, Shake, fft
 from ...operators.filters import combined
 from ...operators.poses import CUBIC_REACH, zone_shares
 from ...operators.sensor import block_centre
 from ...operators.warp import project, rescaling, spline_prefilter
-from .lattice import Support
+from .estimate import Optics
 
 FULL_BUDGET_FRAMES = 4  # more frames say more of each pixel, and make do with fewer pixels
 FEWEST_PATCHES = 8
@@ -33,7 +31,6 @@ GROWTH, HEADROOM = 1.15, 2.5  # a kernel may outgrow the last level's by this fa
 SLACK = 1  # latent pixels by which a sample may lie outside its patch
 CLIPPED_SHARE = 0.2  # of a reduced pixel, above which it is left out
 LEAST_UNCLIPPED = 0.3  # where less than this is left, as on white paper, clipped light is better than none
-PART_PIXELS = 500_000  # over all frames. Threads gain nothing from shorter tasks, and longer ones leave the cache.
 LEAST_COVERAGE = 0.15  # a frame that sees less of a patch is left out of it
 
 
@@ -44,8 +41,6 @@ class Observations(NamedTuple):
     ----------
     values, known : (..., n, n) float32 ndarray
         Light at the reference's exposure, and 1 where it counts.
-    robust : (..., n, n) float32 ndarray
-        The root of each sample's weight within its patch: `known`, less where the sample keeps missing.
     grids : (..., 3, 3) ndarray
         The maps from those samples to the frame's pixels.
     positions : (..., 2, n, n) float32 ndarray
@@ -56,7 +51,6 @@ class Observations(NamedTuple):
 
     values: np.ndarray
     known: np.ndarray
-    robust: np.ndarray
     grids: np.ndarray
     positions: np.ndarray
     counts: np.ndarray
@@ -81,12 +75,7 @@ class Patches:
         Of the kernels, in latent pixels.
     jacobians : (patches, 2, 3) ndarray
         From a pose to its shift in latent pixels.
-    parts : list of slice
-        The patches of each task.
-    inside : tuple
-        The index of the part of each latent image that is observed.
-    column_power : ndarray
-        The spectrum whose mean, weighted by a kernel's own, is ‖h‖²: the energy of a latent difference's footprint.
+    optics : Optics
     """
 
     def __init__(
@@ -105,7 +94,6 @@ class Patches:
         self.step = luminance.achievable_step(pixel * self.zoom, self.length)
         self.pixel, self.shape = self.step / self.zoom, (side, side)
         border = (side - self.length * self.zoom) // 2
-        self.inside: tuple = (..., *[slice(border, border + self.length * self.zoom)] * 2)
 
         budget *= min(1, np.sqrt(FULL_BUDGET_FRAMES / len(self.frames)))
         budget *= 3 if len(zones) > 1 else 1  # each zone has kernels of its own to find
@@ -123,41 +111,31 @@ class Patches:
 
         rows, columns = fft.frequencies(self.shape)
         lens = fft.kernel_spectra(optics.astype(np.float32), self.shape)
-        self.common = (lens * spline_prefilter(rows, columns)).astype(np.complex64)
-        self.difference_power = Differences.power(rows, columns).astype(np.float32)
+        difference_power = Differences.power(rows, columns)
         # A difference of samples is a sum of `zoom` latent differences, and only one in zoom² is observed.
         observed_power = Differences.power(self.zoom * rows, self.zoom * columns) * np.abs(lens / self.zoom) ** 2
-        self.column_power = (observed_power / self.difference_power.clip(1e-9)).astype(np.float32)
-        self.column_power[0, 0] = 1
+        column_power = observed_power / difference_power.clip(1e-9)
+        column_power[0, 0] = 1
+        width, inside = 2 * self.radius + 1, self.length * self.zoom
+        self.optics = Optics(
+            *(fft.corner_layout((each, each), self.shape) for each in (side, width, inside)),  # type: ignore
+            border,
+            inside,
+            np.exp(-1j * self.radius * (rows + columns))[None].astype(np.complex64),
+            (lens * spline_prefilter(rows, columns))[None].astype(np.complex64),
+            *np.array([difference_power, observed_power, column_power], np.float32)[:, None],
+        )
 
         clear = np.zeros((len(self), *self.shape), bool)
-        clear[:, border - SLACK : self.inside[1].stop + SLACK, border - SLACK : self.inside[1].stop + SLACK] = True
+        clear[:, border - SLACK : border + inside + SLACK, border - SLACK : border + inside + SLACK] = True
         if (glare := guide.glare) is not None:
             clear &= glare.on_grid(np.linalg.inv(self.to_latent), self.shape) > self.step
         luminance.prepare(self.step)
         views = parallel_map(lambda index: self._observe(luminance, model.frames[index], index, clear), self.frames)
         self.observations = Observations(*(np.stack(each, axis=1) for each in zip(*views, strict=True)))
-        count = min(len(self), max(1, 2 * round(len(self) * len(views) * side**2 / PART_PIXELS / 2 + 0.25)))
-        self.parts = [slice(*ends) for ends in pairwise(np.linspace(0, len(self), count + 1).round().astype(int))]
 
     def __len__(self) -> int:
         return len(self.centres)
-
-    @cached_property
-    def column_lags(self) -> np.ndarray:
-        """The autocorrelation whose spectrum is `column_power`, over all shifts between two poses."""
-        return fft.central_lags(fft.irfft2(self.column_power.astype(np.complex64)), 2 * self.radius)
-
-    def basis(self, poses: np.ndarray, zone: int) -> PoseBasis:
-        return PoseBasis(poses, self.jacobians, self.radius, self.shares[:, zone, None])
-
-    def kernels(self, supports: list[list[Support]]) -> np.ndarray:
-        """The local kernel of each patch and frame, from the weights of each frame's zones."""
-        kernels = np.zeros((len(self), len(supports), 2 * self.radius + 1, 2 * self.radius + 1), np.float32)
-        for frame, zones in enumerate(supports):
-            for zone, each in enumerate(zones):
-                kernels[:, frame] += self.basis(each.poses, zone)(each.weights.astype(np.float32))
-        return kernels
 
     def positions(self, frame: FrameModel, grids: np.ndarray) -> np.ndarray:
         """Where a frame's samples lie in the latent images."""
@@ -165,12 +143,12 @@ class Patches:
 
     def first_guess(self) -> np.ndarray:
         """The reference's patches, enlarged and padded."""
-        seen, side, after = self.observations, self.length * self.zoom, self.shape[0] - self.inside[1].stop
+        seen, side, border = self.observations, self.optics.length, self.optics.border
         images = [
             cv2.resize(filled(each), (side, side), interpolation=cv2.INTER_CUBIC)
             for each in np.where(seen.known[:, self.reference] > 0, seen.values[:, self.reference], np.nan)
         ]
-        return np.pad(images, [(0, 0), *[(self.inside[1].start, after)] * 2], "edge")
+        return np.pad(images, [(0, 0), *[(border, self.shape[0] - border - side)] * 2], "edge")
 
     def _observe(self, luminance: Luminance, frame: FrameModel, index: int, clear: np.ndarray) -> Observations:
         """One frame's, without that axis."""
@@ -192,7 +170,7 @@ class Patches:
         gain = frame.gain * (1 if frame.shading is None else frame.shading.on_grid(grids, values.shape[1:]))
         values = np.where(known, (values - np.float32(frame.offset)) / np.float32(gain), np.float32(0))
         mask = np.ascontiguousarray(known, np.float32)
-        return Observations(values, mask, mask, grids, positions, counts)
+        return Observations(values, mask, grids, positions, counts)
 
 
 def _optics(luminance: Luminance, model: ForwardModel, pixel: float) -> tuple[np.ndarray, float]:

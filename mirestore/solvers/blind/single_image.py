@@ -6,32 +6,31 @@ With no second frame to disagree, the paper's x step explains much of the blur a
 import numpy as np
 
 from ..._runtime.compilation import compiled
-from ...operators import fft
-from ._gradients import give_differences, take_differences, weighted_power
-from .estimate import Estimate, patchwise
+from ._gradients import assign, correlated, give_differences, powers, take_differences
+from .estimate import Estimate, Optics, backprojected, one_patch, planes_of, spectra_of
+from .updates import refreshed
 
 EDGE_PRICE = 0.018  # relative to the frame's variance
 
 
-@patchwise
-def update_cartoon(estimate: Estimate, *, contrast: float, iteration: int) -> None:
+@compiled
+def update_cartoons(estimate: Estimate, optics: Optics, patches: np.ndarray, price: float) -> None:
     """x ← argmin ‖y − H x‖² + price ‖∇x‖₀ on intensities, where a wide, blurred edge is worth its price.
 
-    Coarser levels keep fewer edges, and as the kernel improves fainter ones can be trusted. The penalty of the
-    half-quadratic splitting grows until the edges are met.
+    The penalty of the half-quadratic splitting grows until the edges are met.
     """
-    price = EDGE_PRICE * contrast * estimate.patches.pixel**1.3 * 0.85**iteration
-    patches = estimate.patches
-    power = weighted_power(estimate.transfer, np.ones(estimate.noise.shape)) * patches.column_power
-    gradient = estimate.backproject(estimate.residual * estimate.seen.robust, estimate.transfer)[:, 0]
-    anchor, edges = power * estimate.spectra + gradient * patches.common.conj(), np.zeros_like(estimate.images)
-    for turn, penalty in enumerate((0.01 * 2.5 ** np.arange(9)).tolist()):
-        spectra = fft.rfft2(edges, onto=anchor.copy()) if turn else anchor.copy()
-        spectra *= 1 / (power + penalty * patches.difference_power)
-        images, following = fft.irfft2(spectra), 2.5 * penalty
-        edges = _strong_edges(images, np.float32(price / following), np.float32(following))
-    estimate.images[...], estimate.spectra[...] = images, spectra
-    estimate.refresh()
+    for at in patches:
+        patch, none = one_patch(estimate, at), optics.common[:0]
+        transfer = refreshed(patch, optics)
+        power = powers(transfer) * optics.column_power
+        anchor = power * patch.spectrum + correlated(backprojected(patch, optics, np.bool_(False)), transfer, np.ones(1, np.float32))
+        edges, penalty = np.zeros_like(patch.image), np.float32(0.01)
+        for _ in range(9):
+            spectrum = (anchor + spectra_of(edges, optics.whole, none)) * (np.float32(1) / (power + penalty * optics.difference_power))
+            image, penalty = planes_of(spectrum, optics.whole, none, len(edges[0])), np.float32(2.5) * penalty
+            edges = _strong_edges(image, np.float32(price / penalty), penalty)
+        assign(patch.image, image)
+        assign(patch.spectrum, spectrum)
 
 
 @compiled
