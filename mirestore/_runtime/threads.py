@@ -16,6 +16,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
+_workers: ContextVar[int] = ContextVar("workers", default=1)
 _abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)
 
 
@@ -31,20 +32,20 @@ def threads(workers: int | None) -> Iterator[None]:
         memory.recycle_in_this_thread()
 
     pool = ThreadPoolExecutor(workers, "mirestore", start_thread)
-    token = _pool.set(pool if workers != 1 else None)
+    tokens = _pool.set(pool if workers != 1 else None), _workers.set(workers or 1)
     try:
         with memory.recycling():
             yield
     finally:
-        _pool.reset(token)
+        _pool.reset(tokens[0])
+        _workers.reset(tokens[1])
         abandoned.set()
         pool.shutdown(cancel_futures=True)
 
 
 def shared_out(count: int) -> list[np.ndarray]:
-    """The indices up to `count`, as one part for each thread: short tasks lose more in passing the GIL than they gain."""
-    pool = _pool.get()
-    return np.array_split(np.arange(count), min(count, pool._max_workers if pool else 1))
+    """The indices up to `count`, as one part for each thread. Shorter tasks would be slowed by passing the GIL."""
+    return np.array_split(np.arange(count), min(count, _workers.get()))
 
 
 def parallel_iterate(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

@@ -13,13 +13,13 @@ from scipy.optimize import minimize
 
 from mirestore.motion.luminance import Luminance
 from mirestore.operators import Differences, fft
-from mirestore.solvers.blind import updates
-from mirestore.solvers.blind._gradients import column_energy, difference_energy, difference_gradient
+from mirestore.solvers.blind import _gradients
 from mirestore.solvers.blind._simplex import minimise_on_simplex, project_on_simplex
-from mirestore.solvers.blind.estimate import set_kernels
-from mirestore.solvers.blind.lattice import Support
-from mirestore.solvers.blind.level import OVERSHOOT
+from mirestore.solvers.blind.lattice import NEIGHBOURS, merged, stray_rolls
+from mirestore.solvers.blind.level import PACE
 from mirestore.solvers.blind.problem import FreeParameters, Problem, Stage
+from mirestore.solvers.blind.updates import MOTION, NOTHING, WEIGHTS, update_patches
+from mirestore.solvers.blind.weight_step import Pace
 
 BLURS = {"alike": [3, 3, 3], "unequal": [0, 3, 9]}
 
@@ -33,91 +33,95 @@ def problem(request):
     problem = Problem(
         Luminance(burst, model.response), replace(model, frames=tuple(frames)), Stage(1 / scale, 1e4), FreeParameters()
     )
-    problem.patches.inside = np.s_[..., :, :]  # the cost then counts every latent pixel, as the x step does
-    problem.estimate.noise[...] = 1e-4
+    problem.set_noise(np.full_like(problem.noise, 1e-4))
     return problem
 
 
-def weight_step(problem, variances, overshoot=1.0):
-    z = updates.posterior_variance(problem.estimate, variances)
-    updates.update_weights(problem.estimate, problem.candidates(), z, overshoot=overshoot)
+def cost(problem):
+    """With γ at its best."""
+    problem.update_patches(NOTHING, image=False)
+    return problem.cost()
 
 
-def overshooting_weight_step(problem, variances):
-    weight_step(problem, variances, OVERSHOOT)
+def image_step(problem):
+    problem.update_patches(NOTHING)
 
 
-def noise_step(problem, variances):
-    estimate = problem.estimate
-    estimate.noise = updates.update_noise(estimate, updates.posterior_variance(estimate, variances))
+def weight_step(problem, overshoot=1.0):
+    problem.update_patches(WEIGHTS, image=False)
+    problem.update_weights(Pace(overshoot))
 
 
-def test_the_image_update_lowers_the_cost(problem):
-    estimate = problem.estimate
-    costs = [updates.cost(estimate, updates.update_variances(estimate))]
-    for _ in range(4):
-        updates.update_image(estimate)
-        costs.append(updates.cost(estimate, updates.update_variances(estimate)))
-    assert (np.diff(costs) < 0).all()
+def overshooting_weight_step(problem):
+    weight_step(problem, PACE.overshoot)
 
 
-def test_the_variance_update_is_the_papers_fixed_point_and_the_least_cost(problem):
-    estimate = problem.estimate
-    variances = updates.update_variances(estimate)
-    z = [variances / (1 + variances * ratio[:, None, None]) for ratio in (estimate.footprint / estimate.noise).T]
-    np.testing.assert_allclose(estimate.squares() + np.mean(z, axis=0), variances, rtol=0.01, atol=1e-12)
-    for factor in (0.95, 1.05):
-        assert updates.cost(estimate, variances) < updates.cost(estimate, factor * variances)
+def noise_step(problem):
+    problem.set_noise(problem.usual_misfits())
 
 
-@pytest.mark.parametrize("step", [weight_step, overshooting_weight_step, noise_step])
-def test_the_weight_and_noise_updates_lower_the_cost(problem, step):
-    estimate = problem.estimate
-    updates.update_image(estimate)
-    variances = updates.update_variances(estimate)
-    costs = [updates.cost(estimate, variances)]
+@pytest.mark.parametrize("step", [image_step, weight_step, overshooting_weight_step, noise_step])
+def test_each_update_lowers_the_cost(problem, step):
+    image_step(problem)
+    costs = [cost(problem)]
     for _ in range(3):
-        step(problem, variances)
-        set_kernels(estimate, estimate.patches.kernels(estimate.supports))  # not what the step says it did
-        costs.append(updates.cost(estimate, variances))
+        step(problem)
+        costs.append(cost(problem))
     assert (np.diff(costs) < 0).all()
-    for (support,) in estimate.supports:
+    for (support,) in problem.supports:
         assert support.weights.min() > 0
         assert support.weights.sum() == pytest.approx(1)
 
 
+def test_the_variance_update_is_the_papers_fixed_point_and_the_least_cost():
+    squares = np.geomspace(1e-8, 1, 64, dtype=np.float32).reshape(8, 8)
+    curvatures = np.array([1e4, 2e3, 500], np.float32)
+    variances = _gradients.settled_variances(squares, curvatures)
+    z = [variances / (1 + variances * curvature) for curvature in curvatures]
+    np.testing.assert_allclose(squares + np.mean(z, axis=0), variances, rtol=0.01)
+    np.testing.assert_allclose(_gradients.posterior_sums(variances, curvatures), np.sum(z, axis=(1, 2)), rtol=1e-4)
+    costs = [_gradients.prior_cost(squares, np.float32(factor) * variances, curvatures) for factor in (1, 0.95, 1.05)]
+    assert np.argmin(costs) == 0
+
+
 def test_the_updates_do_not_depend_on_how_patches_are_shared_out(problem):
-    other = deepcopy(problem)
-    problem.patches.parts = [slice(None)]
-    other.patches.parts = [slice(patch, patch + 1) for patch in range(len(other.patches))]
-    assert len(other.patches) > 1
-    for each in (problem, other):
-        updates.update_image(each.estimate)
-        each.align()
-        weight_step(each, updates.update_variances(each.estimate))
-    np.testing.assert_allclose(other.estimate.residual, problem.estimate.residual, atol=1e-5)
+    together, apart, patches = problem.estimate, deepcopy(problem.estimate), np.arange(len(problem.patches))
+    assert len(patches) > 1
+    for step in (MOTION, WEIGHTS):
+        update_patches(together, problem.patches.optics, patches, step, True)
+        for patch in patches[::-1]:
+            update_patches(apart, problem.patches.optics, patches[patch : patch + 1], step, True)
+    for ours, theirs in zip(together, apart, strict=True):
+        np.testing.assert_array_equal(ours, theirs)
 
 
 def test_the_fused_kernels_agree_with_numpy():
-    random = np.random.default_rng(0)
-    values, known = random.random((2, 2, 3, 18, 20), np.float32)
-    factors = random.random((2, 3))
+    values, known = np.random.default_rng(0).random((2, 3, 18, 20), np.float32)
     weights = np.array([known * np.roll(known, -1, axis) for axis in (-2, -1)])
     weights[0, ..., -1, :] = weights[1, ..., -1] = 0  # these pairs would wrap around
     differences = weights * Differences()(values)
-    np.testing.assert_allclose(difference_energy(values, known), np.sum(differences**2, axis=(0, 3, 4)), rtol=1e-5)
-    expected = factors[..., None, None] * Differences().adjoint(differences)
-    np.testing.assert_allclose(difference_gradient(values, known, factors), expected, atol=1e-6)
-    energy = column_energy(fft.rfft2(values), np.ones((18, 11), np.float32))
-    np.testing.assert_allclose(energy, np.sum(values**2, axis=(2, 3)), rtol=1e-5)
+    energy = _gradients.difference_energy(values, known)
+    np.testing.assert_allclose(energy, np.sum(differences**2, axis=(0, 2, 3)), rtol=1e-5)
+    expected = Differences().adjoint(weights * differences)
+    np.testing.assert_allclose(_gradients.difference_gradient(values, known), expected, atol=1e-6)
+    energy = _gradients.spectral_means(_gradients.powers(fft.rfft2(values)), np.ones((1, 18, 11), np.float32))
+    np.testing.assert_allclose(energy, np.sum(values**2, axis=(1, 2)), rtol=1e-5)
 
 
 def test_a_support_grows_by_each_neighbour_once():
     nodes = np.array([[0, 0, 0], [1, 0, 0], [-5, 7, 2]])
-    grown = Support(nodes, np.array([0.5, 0.3, 0.2]), np.ones(3)).grown(np.zeros((1, 2, 3)), np.inf, roll=True)
+    grown, weights = merged(nodes, np.array([0.5, 0.3, 0.2]), NEIGHBOURS)
     expected = {tuple(node + step) for node in nodes for step in product((-1, 0, 1), repeat=3)}
-    assert sorted(map(tuple, grown.nodes)) == sorted(expected)
-    np.testing.assert_allclose(grown.weights @ grown.nodes, [-0.7, 1.4, 0.4])
+    assert sorted(map(tuple, grown)) == sorted(expected)
+    np.testing.assert_allclose(weights @ grown, [-0.7, 1.4, 0.4])
+
+
+def test_a_path_may_roll_as_it_goes_but_not_on_the_spot():
+    along = np.arange(20)
+    nodes = np.vstack([np.transpose([along, 0 * along, along]), [10, 0, 14]])
+    strays = stray_rolls(nodes, np.r_[np.full(20, 0.05), 0])
+    np.testing.assert_allclose(strays[2:18], 0, atol=1e-9)
+    assert strays[-1] == pytest.approx(4)
 
 
 @settings(max_examples=30, derandomize=True, database=None, deadline=None)

@@ -8,7 +8,7 @@ from ...model.forward import ForwardModel
 # the solve then explains most of it. Fitted kernels are always a little wrong at the finest detail.
 MOST_IN_MOSAICS, MOST_ENLARGED, SHAKEN = 0.012, 0.15, 0.04
 STEADY_FACTOR = 10.0  # for each other frame: what they all miss of the reference's detail does not average out
-LONE_SMOOTHING = 10.0  # no second frame fills the zeros of a lone frame's kernel, so its errors ring
+LONE_SMOOTHING = 40.0  # no second frame fills the zeros of a lone frame's kernel, so its errors ring
 
 
 def with_model_error(model: ForwardModel) -> ForwardModel:

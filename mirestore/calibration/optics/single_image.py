@@ -15,11 +15,8 @@ from ...solvers.blind.problem import FreeParameters
 from .sharpness import edge_variances, kernel_presence, phase_gain
 
 SHARP_VARIANCE = 0.33  # a frame with edges this narrow was not shaken across them
-VARIANCE_WEIGHTS = (1.15, 0.4)  # the second is for fine textures, in which the first lets the kernel run away
-PRESENCE = (
-    0.75,
-    1.5,
-)  # true kernels show 0.9 to 1.5 of their ripple; those that explain the scene's texture, less or more
+VARIANCE_WEIGHTS = (1.0, 0.35)  # the second is for fine textures, in which the first lets the kernel run away
+PRESENCE = 0.75, 1.5  # true kernels show 0.9 to 1.5 of their ripple; those that explain texture, less or more
 LEAST_EXTENT = 2.2  # input pixels; a cartoon finds up to about this much blur in any photograph
 
 
@@ -68,7 +65,7 @@ def _evidence(luminance: Luminance, model: ForwardModel) -> np.ndarray:
 def _searched(luminance: Luminance, model: ForwardModel, free: FreeParameters, advance: Advance) -> ForwardModel | None:
     """The model with its shake, or at rest if that is slight; None if no shake has left its mark on the spectrum."""
     for weight in VARIANCE_WEIGHTS:
-        stage = replace(pyramid.REFINEMENT, iterations=12, lambda_scale=1.0, variance_weight=weight)
+        stage = replace(pyramid.REFINEMENT, lambda_scale=1.0, variance_weight=weight)
         found = pyramid.descend(luminance, model, stage, free, advance)
         if found.shake_extents.max() < LEAST_EXTENT:
             return model

@@ -6,6 +6,7 @@ from itertools import chain, dropwhile, islice
 from pathlib import Path
 
 import av
+import av.filter
 import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import Interpolation
@@ -13,7 +14,7 @@ from av.video.reformatter import Interpolation
 from mirestore.io.channels import grey_if_equal
 from mirestore.io.frame import FLIP_COLUMNS, FLIP_ROWS, TRANSPOSE, Frame, Header, RefusedError
 from mirestore.io.metadata import colour, marks
-from mirestore.io.video.timing import USUAL_RATE, Timeline, Timing
+from mirestore.io.video.timing import USUAL_RATE, Timeline, Timing, fraction
 
 # By default, FFmpeg repeats chroma samples and rounds coarsely.
 CAREFUL = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
@@ -26,7 +27,8 @@ def probe(path: Path) -> Header:
     with open_clip(path) as container:
         if not container.streams.video:
             raise RefusedError("it has no video stream")
-        shape = container.streams.video[0].height, container.streams.video[0].width, 3
+        context = container.streams.video[0].codec_context
+        shape = context.height, context.width, 3
     interlaced, one_for_one = _opening(path)
     # Many containers state no count, or count frames that are never shown. Counting packets needs no decoding.
     with open_clip(path) as container:
@@ -73,7 +75,7 @@ def decode(path: Path, indices: range, *, deinterlace: bool = False) -> Iterator
 
 def open_clip(path: Path) -> InputContainer:
     # An absolute path, so that a name with a colon is not taken for a protocol.
-    return av.open(str(path.absolute()), metadata_errors="replace")
+    return av.open(str(path.absolute()))
 
 
 def tags_of(container: InputContainer) -> dict[str, str]:
@@ -98,8 +100,7 @@ def _pictures(container: InputContainer, packets: Iterator[av.Packet]) -> Iterat
 
 def _timed_pictures(container: InputContainer) -> Iterator[tuple[av.VideoFrame, Timing]]:
     stream, timeline = container.streams.video[0], Timeline()
-    rate, tick = stream.guessed_rate or Fraction(USUAL_RATE), stream.time_base
-    assert tick is not None
+    rate, tick = fraction(stream.guessed_rate or Fraction(USUAL_RATE)), fraction(stream.time_base)
     for picture in _pictures(container, _packets(container)):
         # AVI stores no times of presentation, and those that FFmpeg makes up for it are in the order of decoding.
         stamp = picture.dts if container.format.name == "avi" else picture.pts
@@ -197,7 +198,7 @@ def _flips(picture: av.VideoFrame) -> int:
     if matrix is None:
         return 0
     # Stored (x, y) is shown at (a x + c y, b x + d y).
-    a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist()
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
     transposed = abs(b) > abs(a)
     along_x, along_y = (b, c) if transposed else (a, d)
     return TRANSPOSE * transposed | FLIP_COLUMNS * (along_x < 0) | FLIP_ROWS * (along_y < 0)

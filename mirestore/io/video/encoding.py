@@ -146,7 +146,10 @@ def _picture(result: Shown, codes: colour.Codes, stream: VideoStream) -> av.Vide
     signal = colour.hdr_signal(rgb(image), codes.transfer) if is_hdr else rgb(image)
     counts = np.rint(signal * np.iinfo(np.uint16).max).astype(np.uint16, order="C")
     return av.VideoFrame.from_ndarray(counts, "rgb48le").reformat(
-        format=stream.pix_fmt, dst_colorspace=MATRICES[codes.matrix], dst_color_range="MPEG", interpolation=CAREFUL
+        format=stream.codec_context.pix_fmt,
+        dst_colorspace=MATRICES[codes.matrix],
+        dst_color_range="MPEG",
+        interpolation=CAREFUL,
     )
 
 

@@ -8,6 +8,7 @@ from fractions import Fraction
 import av
 from av.audio.stream import AudioStream
 from av.container import InputContainer, OutputContainer
+from av.stream import Stream
 
 from mirestore.errors import RestorationWarning
 from mirestore.io.formats import blaming
@@ -76,17 +77,18 @@ class Sound:
 
     def _timed_packets(self, source: InputContainer) -> Iterator[tuple[Fraction, av.Packet]]:
         """Each packet with its time in the source. It bears its time in the output."""
-        timelines = {track.index: Timeline() for track in self._targets}
+        timelines: dict[Stream | None, Timeline] = {track: Timeline() for track in self._targets}
         with blaming(self._path):
             for packet in source.demux(list(self._targets)) if timelines else ():
                 if packet.size:
                     length, tick = packet.duration or 0, packet.time_base
-                    start = timelines[packet.stream.index].place(packet.pts, length)
+                    start = timelines[packet.stream].place(packet.pts, length)
                     packet.pts = packet.dts = start - round(self.origin / tick)
                     if (start + length) * tick > self.origin - LEAD_IN:
                         yield start * tick, packet
 
     def _carry(self, packet: av.Packet) -> None:
+        assert isinstance(packet.stream, AudioStream)
         target = self._targets[packet.stream]
         if self._is_copied(packet.stream):
             packet.stream = target

@@ -2,10 +2,15 @@
 
 from fractions import Fraction
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 USUAL_RATE = 25  # frames a second where nothing states them, as in FFmpeg
 STRAY_LENGTHS = 4  # a time fewer frames back than this is a stray, which must not delay all that follow
+
+
+def fraction(ratio: Any) -> Fraction:
+    """One of PyAV's ratios, which are of a type of its own."""
+    return Fraction(ratio.numerator, ratio.denominator)
 
 
 class Timing(NamedTuple):

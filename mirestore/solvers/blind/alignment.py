@@ -60,7 +60,10 @@ def motion_steps(
     r, c = (mapped[:, :2] / mapped[:, 2:]).swapaxes(0, 1).astype(np.float32)
     one, zero = np.ones_like(r), np.zeros_like(r)
     # Two shifts and a roll; then zoom, two shears and two tilts.
-    down, across = np.stack([one, zero, -c, r, r, c, r * r, r * c], 1), np.stack([zero, one, r, c, -c, r, r * c, c * c], 1)
+    down, across = (
+        np.stack([one, zero, -c, r, r, c, r * r, r * c], 1),
+        np.stack([zero, one, r, c, -c, r, r * c, c * c], 1),
+    )
     units = radius / pixel * np.array([1, 1, *[not shifts_only] * 6])
     aa, ab, bb, ar, br = (moments[:5] * _block_weights(moments))[:, :, None]
     normal = (aa * down + ab * across) @ down.swapaxes(1, 2) + (ab * down + bb * across) @ across.swapaxes(1, 2)
@@ -94,7 +97,9 @@ def _quantiles(values: np.ndarray, shares: list[float], weights: np.ndarray) -> 
     """Of each row, under its weights, as (shares, rows, 1)."""
     order, rows = np.argsort(values), np.arange(len(values))[:, None]
     ranks = np.cumsum(weights[rows, order], axis=1)
-    return np.array([values[rows, order[rows, (ranks >= share * ranks[:, -1:]).argmax(1)[:, None]]] for share in shares])
+    return np.array(
+        [values[rows, order[rows, (ranks >= share * ranks[:, -1:]).argmax(1)[:, None]]] for share in shares]
+    )
 
 
 def _from_unit_square(size: tuple[int, int]) -> np.ndarray:

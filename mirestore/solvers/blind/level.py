@@ -16,14 +16,12 @@ from .weight_step import Pace
 
 CYCLE = 3  # iterations from one alignment, or cleaning of the kernels, to the next; also the fewest of a level
 FIRST_STEPS = 2  # of x alone, which starts as blurred as the reference
-OVERSHOOT, MOMENTUM = 1.5, 0.6  # of the w step, with several frames
 # Without a cost for each step in roll, noise is fitted as roll. Several frames pay mostly for steps off the path,
-# which has one roll at each pitch and yaw.
-ROLL_COST, SINGLE_ROLL_COST = 0.06, 0.02
+# which has one roll at each pitch and yaw, and they share the cost.
+PACE = Pace(overshoot=1.5, momentum=0.6, roll_cost=0.001, stray_cost=0.06)
+SINGLE_PACE = Pace(overshoot=1.65, momentum=0.57, roll_cost=0.07)
 FITTED_NOISE = 0.6  # of a sample's noise variance, in a difference that x has partly fitted
-NZ=1.0
-RD=60.
-SM=0.0
+NOISE_SPREAD = 7.0  # further weight of the z term where all texture is noise, of which the prior leaves x more
 OUTLIER = 4.0  # a sample whose surroundings miss by this many times its patch's misfit starts to lose weight
 
 
@@ -106,11 +104,14 @@ class Level(Problem):
             self.each_patch(update_cartoons, EDGE_PRICE * self.contrast * self.patches.pixel**1.3 * 0.85**iteration)
         # x holds a share of each frame's own noise, which a point kernel would fit. z makes up for it.
         noisy = 0 if self.single else np.minimum(stage.lambda_scale * self.sensor_noise / self.noise, 1)
-        self.estimate.variance_weight[...] = NZ*noisy / (stage.lambda_scale * count) + (1 - noisy) * stage.variance_weight
+        against_noise = (1 + NOISE_SPREAD * np.minimum(self.sensor_noise / self.texture, 1)) / (
+            stage.lambda_scale * count
+        )
+        self.estimate.variance_weight[...] = noisy * against_noise + (1 - noisy) * stage.variance_weight
         self.update_patches(WEIGHTS, image=not self.single)
-        roll = stage.node * ROLL_COST / max(4, count)
-        pace = Pace(1.0, SM, SINGLE_ROLL_COST, 0.0) if self.single else Pace(OVERSHOOT, MOMENTUM, roll / RD, roll)
-        change = self.update_weights(pace, self.fitted)
+        share = stage.node / max(4, count)
+        pace = PACE._replace(roll_cost=share * PACE.roll_cost, stray_cost=share * PACE.stray_cost)
+        change = self.update_weights(SINGLE_PACE if self.single else pace, self.fitted)
         if iteration % CYCLE == 1:
             for frame, zones in enumerate(self.supports):
                 self.set_supports(frame, [each.cleaned() for each in self._smoothed(zones)])

@@ -117,8 +117,11 @@ class Patches:
         column_power = observed_power / difference_power.clip(1e-9)
         column_power[0, 0] = 1
         width, inside = 2 * self.radius + 1, self.length * self.zoom
+        whole, kernel, observed = (fft.corner_layout((each, each), self.shape) for each in (side, width, inside))
         self.optics = Optics(
-            *(fft.corner_layout((each, each), self.shape) for each in (side, width, inside)),  # type: ignore
+            whole,
+            kernel,
+            observed,
             border,
             inside,
             np.exp(-1j * self.radius * (rows + columns))[None].astype(np.complex64),

@@ -157,8 +157,10 @@ class Problem:
                     np.sum(patches.observations.counts[:, frame] * fitted * shares),
                 )
                 limits = patches.corner_jacobians.reshape(-1, 3) * each.spacing / self.longest
-                *arrays, change = update_weights(each.nodes, each.weights, each.last_step, limits, cost, pace)
-                supports.append(Support(*arrays, each.spacing))
+                nodes, weights, step, change = update_weights(
+                    each.nodes, each.weights, each.last_step, limits, cost, pace
+                )
+                supports.append(Support(nodes, weights, step, each.spacing))
                 changes.append(change)
             self.set_supports(frame, supports)
             return float(np.mean(changes))
@@ -179,7 +181,9 @@ class Problem:
         """One step of every frame's motion. Returns how far they moved, in latent pixels."""
         if not self.free.motion:
             return 0.0
-        self.frames, moved = realigned(self.patches, self.estimate, self.frames, self.start.size, self.free.motion == "translation")
+        self.frames, moved = realigned(
+            self.patches, self.estimate, self.frames, self.start.size, self.free.motion == "translation"
+        )
         return moved
 
     def model(self) -> ForwardModel:

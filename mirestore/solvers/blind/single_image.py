@@ -10,7 +10,7 @@ from ._gradients import assign, correlated, give_differences, powers, take_diffe
 from .estimate import Estimate, Optics, backprojected, one_patch, planes_of, spectra_of
 from .updates import refreshed
 
-EDGE_PRICE = 0.018  # relative to the frame's variance
+EDGE_PRICE = 0.027  # relative to the frame's variance
 
 
 @compiled
@@ -23,10 +23,14 @@ def update_cartoons(estimate: Estimate, optics: Optics, patches: np.ndarray, pri
         patch, none = one_patch(estimate, at), optics.common[:0]
         transfer = refreshed(patch, optics)
         power = powers(transfer) * optics.column_power
-        anchor = power * patch.spectrum + correlated(backprojected(patch, optics, np.bool_(False)), transfer, np.ones(1, np.float32))
+        anchor = power * patch.spectrum + correlated(
+            backprojected(patch, optics, np.bool_(False)), transfer, np.ones(1, np.float32)
+        )
         edges, penalty = np.zeros_like(patch.image), np.float32(0.01)
         for _ in range(9):
-            spectrum = (anchor + spectra_of(edges, optics.whole, none)) * (np.float32(1) / (power + penalty * optics.difference_power))
+            spectrum = (anchor + spectra_of(edges, optics.whole, none)) * (
+                np.float32(1) / (power + penalty * optics.difference_power)
+            )
             image, penalty = planes_of(spectrum, optics.whole, none, len(edges[0])), np.float32(2.5) * penalty
             edges = _strong_edges(image, np.float32(price / penalty), penalty)
         assign(patch.image, image)

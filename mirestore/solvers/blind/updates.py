@@ -79,7 +79,12 @@ def refreshed(patch: Estimate, optics: Optics) -> np.ndarray:
 
 @compiled
 def image_step(
-    patch: Estimate, optics: Optics, transfer: np.ndarray, power: np.ndarray, descents: np.ndarray, curvatures: np.ndarray
+    patch: Estimate,
+    optics: Optics,
+    transfer: np.ndarray,
+    power: np.ndarray,
+    descents: np.ndarray,
+    curvatures: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """x ← argmin Σ_l ‖y_l − H_l x‖²/λ_l + L Σ_i x_i²/γ_i, with γ following x.
 
@@ -132,7 +137,12 @@ def _move_roughly(patch: Estimate, optics: Optics, transfer: np.ndarray, change:
 
 @compiled
 def _kernel_derivatives(
-    patch: Estimate, optics: Optics, transfer: np.ndarray, descents: np.ndarray, differences: np.ndarray, posterior: np.ndarray
+    patch: Estimate,
+    optics: Optics,
+    transfer: np.ndarray,
+    descents: np.ndarray,
+    differences: np.ndarray,
+    posterior: np.ndarray,
 ) -> None:
     """The w step's gradient by each local kernel, and its Hessian, with `posterior` = Σ_i z_il."""
     spectrum, column_power, none = patch.spectrum.ravel(), optics.column_power.ravel(), optics.common[:0]

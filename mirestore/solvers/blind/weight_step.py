@@ -76,5 +76,5 @@ def _steepest(poses: np.ndarray, slopes: np.ndarray, count: int, limits: np.ndar
         if abs(limits[k, 0] * poses[i, 0] + limits[k, 1] * poses[i, 1] + limits[k, 2] * poses[i, 2]) > 1:
             ranks[i] = np.inf
     ranks[:count] = -np.inf
-    most = max(count, min(count + NEW_POSES, MOST_POSES, np.sum(ranks < np.inf)))
+    most = max(count, min(count + max(NEW_POSES, count // 2), MOST_POSES, int(np.sum(ranks < np.inf))))
     return np.nonzero(ranks <= np.partition(ranks, most - 1)[most - 1])[0][:most]
