@@ -16,13 +16,12 @@ from ..solvers.nonblind.data_term import DataTerm
 from ..solvers.nonblind.weights import robust_weights
 from .evidence import belief, held_out_gain
 
-SMOOTHNESS = (30.0, 300.0)  # to choose from, in noise variances for a squared pixel between two nodes
+SMOOTHNESS = (12.0, 120.0)  # to choose from, in noise variances for a squared pixel between two nodes
 JUMP = 0.2  # pixels between two nodes, from which the flow may as well jump
 FIRST_ROUNDS, FLOW_STEPS = 3, 4  # of the restoration before any flow is fitted; and then of both in turn
 CLEAR_FLOW = 0.5  # pixels
-FLOW_GAIN = 0.3  # at which half of a flow is taken. It gains a little from any flaw of a kernel, and then does harm.
+FLOW_GAIN = 0.15  # at which half of a flow is taken. It gains a little from any flaw of a kernel, and then does harm.
 LONG_SHAKE = 10.0  # pixels, at which the flaws of a kernel double that
-HINT = FLOW_GAIN / 2  # of a pair, in which aliasing passes for flow
 OVERSHOOT, LONGEST_STEP = 1.3, 0.7  # x has taken up a part of the error, and slopes hold for under a pixel
 
 
@@ -59,7 +58,6 @@ def _misfits(solver: Solver, frames: list[int]) -> list[Misfit]:
     def of(at: int, light: np.ndarray) -> Misfit:
         view, weights = data.imaging.views[at], data.weights[at] / data.samples[at].evening
         nodes, slopes = flow_nodes(model.frames[view.frame], model.size), view.sensor.slopes(light)[:, 0]
-        weights /= np.float32(max(1, model.noise_profile.passed(1)))
         return Misfit.of(
             nodes, model.scale * slopes, data.residual(at, view.sensor(light))[0], weights, FLOW_BLOCK
         ).clear_of_noise()
@@ -73,7 +71,7 @@ def hints_at_flow(misfit: Misfit) -> bool:
     rigid, flowing = (
         _held_out(misfit, fitted, each) for each in (misfit.field, misfit.best(SMOOTHNESS[0], np.inf, fitted))
     )
-    return held_out_gain(rigid, flowing) > HINT
+    return held_out_gain(rigid, flowing) > FLOW_GAIN
 
 
 def _held_out(misfit: Misfit, fitted: np.ndarray, field: np.ndarray) -> np.ndarray:

@@ -24,6 +24,7 @@ from .masks.consensus import with_consensus
 from .masks.focus import favouring_the_sharpest, sharpness_lead
 from .noise.measurement import noise_of_pairs
 from .optics.readout import readout_zones
+from .optics.shakes import borne_out
 from .overviews import from_overviews, overview_burst, scaled
 from .photometry.shading import lighting_of
 
@@ -61,22 +62,22 @@ def with_scene_motion(
         rigid = tuple(replace(frame, flow=None, weight_prior=None) for frame in model.frames)
         coarsest = max(2, model.shake_extents.max() / 2)
         model = pyramid.search(luminance, replace(model, frames=rigid), free, lambda share: None, coarsest)
-    if zoned or (flow and model.has_moving_scene):
-        if free.longest_shift:
-            model = pyramid.refine(luminance, model, free, briefly=not zoned and model.scale == 1)
-            model = compared(luminance, model, flow, defocus, afresh=zoned)
+        model = compared(luminance, pyramid.refine(luminance, model, free), flow, defocus)
+    elif flow and model.has_moving_scene and model.reach:
+        model = borne_out(luminance, model)
+        if free.longest_shift and model.reach:
+            model = pyramid.refine(luminance, model, free, briefly=True)
+    if flow and model.has_moving_scene:
         model = noise_of_pairs(luminance, model).model
     _warn_if_unmerged(model)
     return model
 
 
-def compared(
-    luminance: Luminance, model: ForwardModel, flow: str | None, defocus: float = 0, afresh: bool = True
-) -> ForwardModel:
-    """One look at the overviews. Unless `afresh`, the model's own flow is only refined."""
+def compared(luminance: Luminance, model: ForwardModel, flow: str | None, defocus: float = 0) -> ForwardModel:
+    """One look at the overviews."""
     burst, small = overview_burst(luminance, model)
     others = [index for index in model.used if index != model.reference]
-    following = afresh and flow is not None and model.keep == "reference"  # a passer-by is not to be followed
+    following = flow is not None and model.keep == "reference"  # a passer-by is not to be followed
     comparisons = parallel_map(lambda index: _beside_reference(burst, small, index, following, defocus), others)
     frames, noises, leads, moving = zip(*comparisons, strict=True)
     small = small.with_frames(dict(zip(others, frames, strict=True)))

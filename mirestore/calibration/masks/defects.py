@@ -137,7 +137,10 @@ def _off_the_scene(
         chosen = chosen[lead > 0.4 * np.abs(contrast[chosen])]
     around = points[chosen, None] + ring * stride * (WIDEST // 2)
     unrest = np.mean([np.abs(excess(*pair, around, np.full(2, 0.5))).mean(axis=(1, 2)) for pair in pairs[:2]], axis=0)
-    found = np.isin(np.arange(len(points)), chosen[unrest < 0.5 * np.abs(contrast[chosen])])
+    # Around a speck of a thing that the camera follows, the frames agree best as they are.
+    unmoved = np.mean([np.abs(values(i, around) - values(j, around)).mean(axis=(1, 2)) for i, j in pairs[:2]], axis=0)
+    calm = unrest < np.minimum(np.abs(contrast[chosen]) / 2, unmoved / 2 + np.median(model.noise[model.used]))
+    found = np.isin(np.arange(len(points)), chosen[calm])
     if model.cfa is not None:
         near, further = (
             sign[:, None]

@@ -113,7 +113,10 @@ def of_restoration(burst: Burst, model: Parameters, corners: np.ndarray, side: i
         found = np.full((2, len(frames), model.channels, side, side), np.nan, np.float32)
         for at, (predicted, samples, middle) in enumerate(zip(data.imaging(scene), data.samples, middles, strict=True)):
             predicted.flat[samples.clipped] = np.nan
-            predicted[:, samples.precision == 0] = np.nan
+            view = data.imaging.views[at]
+            predicted[:, (samples.precision == 0) | ~model.frames[view.frame].validity(view.rows, view.columns)] = (
+                np.nan
+            )
             both = (
                 np.array([samples.light - predicted, predicted])[:, :, middle[0], middle[1]]
                 / model.frames[frames[at]].gain

@@ -2,12 +2,15 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from ...model.forward import ForwardModel
 
 # The `aliasing` that the non-blind step allows for. Pairs overstate it where x is finer than a colour's samples, as
 # the solve then explains most of it. Fitted kernels are always a little wrong at the finest detail.
 MOST_IN_MOSAICS, MOST_ENLARGED, SHAKEN = 0.012, 0.15, 0.04
 STEADY_FACTOR = 10.0  # for each other frame: what they all miss of the reference's detail does not average out
+DISAGREEMENT = 0.12  # more for the share of a moving scene that is left out: near that, frames agree only by chance
 LONE_SMOOTHING = 40.0  # no second frame fills the zeros of a lone frame's kernel, so its errors ring
 
 
@@ -15,7 +18,9 @@ def with_model_error(model: ForwardModel) -> ForwardModel:
     """The model with the `aliasing` and `smoothing` for the non-blind step, from the `aliasing` that pairs show."""
     others = len(model.used) - 1
     if model.cfa is not None or model.scale > 1:
-        aliasing = min(model.aliasing, MOST_ENLARGED if model.cfa is None else MOST_IN_MOSAICS)
+        priors = [prior.values.mean() for index in model.used if (prior := model.frames[index].weight_prior)]
+        doubted = DISAGREEMENT * (1 - np.mean(priors)) if priors and model.has_moving_scene else 0
+        aliasing = min(model.aliasing + doubted, MOST_ENLARGED if model.cfa is None else MOST_IN_MOSAICS)
     else:
         aliasing = SHAKEN * bool(others) if model.reach else STEADY_FACTOR * min(model.aliasing, 1) * others
     return replace(model, aliasing=aliasing, smoothing=LONE_SMOOTHING if model.reach and not others else 1)

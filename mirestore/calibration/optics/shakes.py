@@ -54,16 +54,21 @@ def with_shakes(
         model, doubt = measured.model, long * (1 - measured.purity) ** 3
         if model.shake_extents.max() < SLIGHTEST_EXTENT:
             return measured._replace(model=model.at_rest()), held
-        head_start = HEAD_START * (1 if long else min(model.scale, 2)) - DOUBT * doubt
-        own = (1 - spectra.defocus) * belief(
-            _gain(luminance, model, [spectral, unshaken.at_rest()]) + head_start, FITTED_GAIN
-        )
+        head_start = HEAD_START * (1 if long else min(model.scale, 2) * _variety(model)) - DOUBT * doubt
+        gain = _gain(luminance, model, [spectral, unshaken.at_rest()])
+        own = (1 - spectra.defocus) * belief(gain + head_start, FITTED_GAIN)
         if own == 1:
             return measured, free
     with_them, without = _misfits(luminance, [spectral, unshaken.at_rest()])
     shown = (1 - spectra.defocus) * belief(held_out_gain(without, with_them), SPECTRAL_GAIN)
     model = _faded(model if own else unshaken, spectral, own, shown)
     return noise_of_pairs(luminance, pyramid.refine(luminance, model, held)), free if long and own else held
+
+
+def borne_out(luminance: Luminance, model: ForwardModel) -> ForwardModel:
+    """The model with as much of its shakes as the frames show once they have flow. Parallax passes for shake."""
+    share = belief(_gain(luminance, model, [model.at_rest()]) + HEAD_START, FITTED_GAIN)
+    return model if share == 1 else _faded(model, model, share, 0)
 
 
 def _searched(
@@ -86,6 +91,13 @@ def _free_shakes(model: ForwardModel, free: FreeParameters, spectra: Spectra) ->
     if still.all() and deficits.max() < STEADY:  # only enlarging gains from a shake of a pixel or two
         return replace(free, longest_shift=min(free.longest_shift, SLIGHT_SHIFT * (model.scale > 1))), False
     return free, False
+
+
+def _variety(model: ForwardModel) -> float:
+    """From 0 for a blur that all frames share, which they cannot bear out, to 1 for paths that go every way."""
+    shakes = (model.frames[index].shake for index in model.used)
+    spreads = np.array([np.cov(shake.poses[:, :2].T, aweights=shake.weights, bias=True) for shake in shakes])
+    return float(min(1, spreads.var(axis=0).sum() / (np.sum(spreads.mean(axis=0) ** 2) + 1e-9)))
 
 
 def _with_spectral_shakes(model: ForwardModel, spectra: Spectra) -> ForwardModel:
