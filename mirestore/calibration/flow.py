@@ -32,12 +32,11 @@ def refined_jointly(burst: Burst, model: ForwardModel, wanted: bool) -> ForwardM
     rounds = solver.rounds(FIRST_ROUNDS + FLOW_STEPS)
     for _ in range(FIRST_ROUNDS):
         next(rounds)
-    half = FLOW_GAIN * (1 + (model.usual_extent / LONG_SHAKE) ** 2)
     choices: dict[int, tuple[float, float]] = {}
     for step in range(FLOW_STEPS):
         misfits = dict(zip(others, _misfits(solver, others), strict=True))
         if step < 2:  # a second look, as the first flow has cleared x of its worst ghosts
-            found = parallel_map(partial(_smoothness_and_belief, half=half), misfits.values())
+            found = parallel_map(partial(_smoothness_and_belief, half=_needed_gain(model)), misfits.values())
             choices = {index: (each, max(share, wanted)) for index, (each, share) in zip(others, found, strict=True)}
         flows = parallel_map(lambda task: _stepped(*task), [(misfits[index], *choices[index]) for index in others])
         model = model.with_frames({i: replace(model.frames[i], flow=f) for i, f in zip(others, flows, strict=True)})
@@ -65,13 +64,17 @@ def _misfits(solver: Solver, frames: list[int]) -> list[Misfit]:
     return data.imaging.each(solver.linear.scene, of, [model.used.index(index) for index in frames])
 
 
-def hints_at_flow(misfit: Misfit) -> bool:
+def _needed_gain(model: ForwardModel) -> float:
+    return FLOW_GAIN * (1 + (model.usual_extent / LONG_SHAKE) ** 2)
+
+
+def hints_at_flow(misfit: Misfit, model: ForwardModel) -> bool:
     """Whether a pair's misfit is worth the joint estimate. Aliasing passes for flow here, so it decides nothing."""
     fitted = misfit.halves()
     rigid, flowing = (
         _held_out(misfit, fitted, each) for each in (misfit.field, misfit.best(SMOOTHNESS[0], np.inf, fitted))
     )
-    return held_out_gain(rigid, flowing) > FLOW_GAIN
+    return held_out_gain(rigid, flowing) > _needed_gain(model) * 2 / 3
 
 
 def _held_out(misfit: Misfit, fitted: np.ndarray, field: np.ndarray) -> np.ndarray:

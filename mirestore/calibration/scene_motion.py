@@ -28,7 +28,6 @@ from .optics.shakes import borne_out
 from .overviews import from_overviews, overview_burst, scaled
 from .photometry.shading import lighting_of
 
-GROSS, GROSS_AREA = 6.0, 0.002  # a misfit, and the share of the picture with it, that ask for dense flow
 MOVING_FRAMES = 0.4  # the share of the frames that have to hint at flow
 
 
@@ -58,16 +57,16 @@ def with_scene_motion(
         and np.mean([model.frames[index].flow is not None for index in model.used]) > MOVING_FRAMES / 1.5
     ):
         free = readout_zones(luminance, model, free)
-    if zoned := free.zones != (1, 1):  # the zones' own shifts take the place of the flow
+    if free.zones != (1, 1):  # the zones' own shifts take the place of the flow
         rigid = tuple(replace(frame, flow=None, weight_prior=None) for frame in model.frames)
         coarsest = max(2, model.shake_extents.max() / 2)
         model = pyramid.search(luminance, replace(model, frames=rigid), free, lambda share: None, coarsest)
         model = compared(luminance, pyramid.refine(luminance, model, free), flow, defocus)
     elif flow and model.has_moving_scene and model.reach:
         model = borne_out(luminance, model)
-        if free.longest_shift and model.reach:
+        if free.longest_shift and model.usual_extent > 1:
             model = pyramid.refine(luminance, model, free, briefly=True)
-    if flow and model.has_moving_scene:
+    if flow and model.has_moving_scene and model.scale == 1:  # enlarging measures it later
         model = noise_of_pairs(luminance, model).model
     _warn_if_unmerged(model)
     return model
@@ -96,11 +95,11 @@ def _beside_reference(burst: Burst, model: ForwardModel, index: int, following: 
     frame = replace(frame, gain=frame.gain * gain, offset=frame.offset + frame.gain * offset, shading=shading)
     pair.ours = (pair.ours - offset) / (gain if shading is None else gain * shading.over(*model.whole))
     misfit = pair.misfit()
-    if following and np.mean(misfit > GROSS) > GROSS_AREA and (flow := pair.follow(misfit)) is not None:
+    if following and (flow := pair.follow(misfit)) is not None:
         nodes = coarse_map(flow @ frame.motion[:2, :2].T.astype(np.float32), FLOW_BLOCK).values
         frame, misfit = replace(frame, flow=CoarseMap(nodes + flow_nodes(frame, model.size), FLOW_BLOCK)), pair.misfit()
     prior = pair.weight_prior(misfit)
-    moving = frame.flow is not None or hints_at_flow(pair.flow_misfit(prior))
+    moving = frame.flow is not None or hints_at_flow(pair.flow_misfit(prior), model)
     lead = np.float32(defocus) * sharpness_lead(pair) if defocus else np.zeros((1, 1))
     return _Comparison(replace(frame, weight_prior=coarse_map(prior, 2)), pair.noise, lead, moving)
 

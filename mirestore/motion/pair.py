@@ -23,7 +23,8 @@ LOW_PASSED_NOISE = 1 / (4 * np.pi)  # what a Gaussian of one pixel leaves; alias
 NOISE_RANGE = 0.03, 3.0  # of the flattest parts' misfit over the model's noise; beyond it, that is no noise
 FLAT_MISFIT = 0.75  # the median misfit of noise alone
 DARKEST = 0.005  # of the scene's brightness; the noise of black is not taken to be less than there
-LEAST_FOLLOWED = 0.01  # of the picture; flow mends as much by chance
+# Dense flow has to mend so gross a misfit in this share of the picture. It halves one that is only a kernel's error.
+GROSS, LEAST_FOLLOWED = 8.0, 0.005
 WINDOW = 1.6  # over which the misfit is averaged
 
 
@@ -102,14 +103,16 @@ class Pair:
     def follow(self, misfit: np.ndarray) -> np.ndarray | None:
         """Find dense flow from our pixels to theirs, and move theirs by it around wherever it halves the misfit.
 
-        None if that is hardly anywhere.
+        None if it mends hardly any gross misfit.
         """
+        if np.mean(misfit > GROSS) < LEAST_FOLLOWED:
+            return None
         flow = _dense_flow(*(np.sqrt(light.clip(0) + self.brightness / 12) for light in (self.ours, self.theirs)))
         gain = np.log((misfit + 1) / (self._energy(_displaced(self.theirs, flow)) / self._allowance + 1))
-        better = dilated(smooth(gain * self.known, 4) > np.log(2) * smooth(self.known, 4), 4)
-        if better.mean() < LEAST_FOLLOWED:
+        gain = smooth(gain * self.known, 4) / (smooth(self.known, 4) + np.float32(1e-3))
+        if np.mean(gain > np.log(GROSS)) < LEAST_FOLLOWED:
             return None
-        flow *= better[..., None]
+        flow *= dilated(gain > np.log(2), 4)[..., None]
         self.theirs = _displaced(self.theirs, flow)
         return flow
 

@@ -25,9 +25,8 @@ def spline_prefilter(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
 
 def spline_coefficients(planes: np.ndarray) -> np.ndarray:
-    """The same filter on (channels, rows, columns) pixels, with one more pixel on every side."""
-    padded = (cv2.copyMakeBorder(plane, 1, 1, 1, 1, cv2.BORDER_REPLICATE) for plane in planes)
-    return np.array([cv2.sepFilter2D(plane, -1, _PREFILTER_TAPS, _PREFILTER_TAPS) for plane in padded])
+    """The same filter on (channels, rows, columns) pixels."""
+    return np.array([cv2.sepFilter2D(plane, -1, _PREFILTER_TAPS, _PREFILTER_TAPS) for plane in planes])
 
 
 @dataclass(frozen=True, eq=False)

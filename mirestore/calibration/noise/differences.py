@@ -80,7 +80,7 @@ def of_lone_frame(squares: Squares, roughly: bool) -> list[Difference]:
     """A lone frame has no partner. Its finest detail stands in for a difference."""
     (index,), model = squares.model.used, squares.model
     light = squares.light(index)[squares.inner]
-    errors = _tall(np.array([_filtered(square, BEND, BEND) for square in light]))
+    errors = _tall(np.array([_filtered(planes, BEND, BEND) for planes in light]))
     grain = 2 * float(SLOPE @ SLOPE * (SOFT @ SOFT))
     found = _summed(model, (index,), errors, _tall(light), _tall(light), np.zeros(2), grain)
     if roughly or model.reach or not found.known.any():
@@ -124,8 +124,8 @@ def of_restoration(burst: Burst, model: Parameters, corners: np.ndarray, side: i
             found[:, at, :, : both.shape[2], : both.shape[3]] = both
         return found
 
-    errors, light = np.moveaxis(np.array(parallel_map(residuals, corners)), 0, 2)
-    sizes = np.abs(errors).swapaxes(1, 2).transpose(1, 2, 0, 3, 4)
+    errors, light = np.moveaxis(np.array(parallel_map(residuals, corners)), 0, 3)
+    sizes = np.abs(errors).transpose(1, 2, 0, 3, 4)
     unseen, fitted = (np.nanmean(np.r_[sizes[:, :, mask].ravel(), 1e-30]) for mask in (held, ~held))
     errors *= np.where(held, np.nan, np.clip(unseen / fitted, 1, 4) ** OPTIMISM)[:, None, None].astype(np.float32)
     return [
@@ -173,8 +173,8 @@ def _summed(
 
 
 def _tall(squares: np.ndarray) -> np.ndarray:
-    """(squares, channels, n, n) as (channels, squares × n, n)."""
-    return np.ascontiguousarray(squares.swapaxes(0, 1)).reshape(squares.shape[1], -1, squares.shape[3])
+    """(channels, squares, n, n) as (channels, squares × n, n)."""
+    return np.ascontiguousarray(squares).reshape(len(squares), -1, squares.shape[3])
 
 
 def _by_cell(planes: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ from .correlation import PURE, Whitened, correlation_of, whitened
 from .differences import CELL, Difference, measured_frames, of_lone_frame, of_pairs, of_restoration
 from .law import Law, fitted_law, knots
 
-SQUARE_PAIRS = 96  # over all pairs, which bounds the time
+SQUARE_PAIRS = 64  # over all pairs, which bounds the time
 RESTORED_SIDE, RESTORED_SQUARES = 40, 6  # fewer and smaller, as each is restored
 GROWTH_PRIOR = 10.0  # the weight that holds the growth at 0
 CLEAR_DETAIL = 4.0  # noise variances; fainter detail cannot show how it aliases
@@ -38,7 +38,8 @@ def noise_of_pairs(luminance: Luminance, model: ForwardModel, roughly: bool = Fa
     """Each frame's `shot`, `read` and `noise`, the `noise_profile` and `aliasing`."""
     stride, count = colour_sites(model.cfa)[0], len(measured_frames(model))
     side = max(CELL, min(SIDE, min(model.size) // stride // CELL * CELL))
-    most = max(RESTORED_SQUARES, SQUARE_PAIRS // max(count, 4) // (1 + roughly))
+    margin = model.reach / model.scale / stride  # which the kernels need around each square
+    most = max(RESTORED_SQUARES, int(SQUARE_PAIRS / max(count, 4) / (1 + roughly) / (1 + (margin / SIDE) ** 2)))
     corners = varied_squares(luminance, model, side * stride, most)
     squares = Squares(luminance.burst, model, corners, side)
     return _measured(luminance.burst, model, of_pairs(squares) if count > 1 else of_lone_frame(squares, roughly))

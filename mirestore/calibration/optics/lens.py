@@ -27,12 +27,11 @@ UNDERSTATEMENT = 1.6  # how much wider than its sharpest edges a blur may be: th
 SLIGHT_SHAKE = 0.5  # input pixels
 FEWEST_VIEWS = 3
 SIDE = 72  # input pixels along a square, over the root of the scale
-# Undoing a lens magnifies whatever of the finest detail is false. From this much `aliasing`, unless the frames have
-# less than this noise, the lens fades.
-FALSE_DETAIL, CLEAN = 0.06, 0.006
+# Undoing a lens magnifies whatever of the finest detail is false. From this much `aliasing` the lens fades.
+FALSE_DETAIL = 0.1
 # Makers match lenses to pixels. Softness beyond this variance in input pixels is likelier the scene's, behind a lens of
 # the usual one in output pixels.
-WIDEST_MEAN, USUAL_VARIANCE = 0.24, 0.5
+WIDEST_MEAN, USUAL_VARIANCE = 0.33, 0.5
 NARROWEST_IN_MOSAICS = 0.02  # times the scale, in input pixels; a smaller variance may be demosaicking's own
 NARROWEST_VARIANCE = 0.15  # in output pixels; sharp scenes differ among themselves by as much
 
@@ -55,8 +54,7 @@ def with_lens(luminance: Luminance, model: ForwardModel) -> ForwardModel:
         return Solver(data, reweighing=False).run(QUICK_ROUNDS).result()[:, margin:-margin, margin:-margin]
 
     scenes = parallel_map(restored, textured_squares(luminance, model, width, 4, central=True))
-    false = model.aliasing / FALSE_DETAIL * min(1, np.median(model.noise[model.used]) / CLEAN) ** 4
-    return replace(model, lens=_estimated(scenes, model, 1 / (1 + false**4)))
+    return replace(model, lens=_estimated(scenes, model, 1 / (1 + (model.aliasing / FALSE_DETAIL) ** 4)))
 
 
 def _estimated(scenes: list[np.ndarray], model: ForwardModel, belief: float) -> np.ndarray:

@@ -142,7 +142,7 @@ def _misfits(luminance: Luminance, alike: list[ForwardModel], guide: ForwardMode
     side = min(SIDE, min(model.size) // stride)
     corners = textured_squares(luminance, model, side * stride, 8, central=True).round()
     squares = Squares(luminance.burst, alike[0], corners, side)
-    lights = {index: squares.light(index).mean(axis=1, keepdims=True) for index in measured_frames(model)}
+    lights = {index: squares.light(index, grey=True) for index in measured_frames(model)}
     pairs = [(pair, np.array([lights[index] for index in pair])) for pair in frame_pairs(model)]
     differences = (np.array([np.subtract(*squares.balanced(rival, *each)) for each in pairs]) for rival in alike)
     return np.array([block_means(cv2.pyrDown(each.reshape(-1, side)) ** 2, BLOCK).ravel() for each in differences])

@@ -73,7 +73,7 @@ def compared_spectra(luminance: Luminance, model: ForwardModel) -> Spectra:
     noise = bands @ model.noise_profile.power(rows[:, 0], columns[0])[0].ravel() / model.channels
 
     def deficits(frames: list[int], alike_in_contrast: bool) -> tuple[np.ndarray, float]:
-        lights = np.array(parallel_map(lambda index: squares.light(index).mean(axis=1), frames))
+        lights = np.array(parallel_map(lambda index: squares.light(index, grey=True)[0], frames))
         known = np.isfinite(lights).mean(axis=0) > 0.9
         hann = np.hanning(side + 2)[1:-1].astype(np.float32)
         windows = np.outer(hann, hann) * known * (2 * smooth(known.astype(np.float32), 3) - 1).clip(0) ** 2
