@@ -84,21 +84,18 @@ def _fitted(burst: Burst, request: Request, bar: Progress, share: float) -> tupl
 
     advance = bar.stage("finding the shake", 0.55 * share)
     if len(model.used) == 1:
-        model = single_image_shake(luminance, model, request.free, advance)
-        return luminance, noise_of_pairs(luminance, model).model
+        return luminance, single_image_shake(luminance, model, request.free, advance)
     spectra = compared_spectra(luminance, model)
     (model, growth, _), free = with_shakes(luminance, model, request.free, spectra, advance)
 
     advance = bar.stage("refining", 0.3 * share)
     if not request.knows_response(burst) and (response := best_response(luminance, model, growth)) != model.response:
         luminance, model = _lit(Luminance(luminance.burst, response, model.overlay), replace(model, response=response))
-        if free.longest_shift or model.scale > 1:
-            model = pyramid.refine(luminance, model, free, briefly=True)
-        model = noise_of_pairs(luminance, model).model
+        model = noise_of_pairs(luminance, model, roughly=True).model
     advance(0.3)
-    model = with_scene_motion(luminance, model, free, request.flow, spectra.defocus)
-    advance(0.5)
-    return luminance, model
+    model, free = with_scene_motion(luminance, model, free, request.flow, spectra.defocus)
+    advance(0.4)
+    return luminance, pyramid.refine(luminance, model, free) if free.longest_shift and model.reach else model
 
 
 def _fitted_in_groups(burst: Burst, request: Request, bar: Progress, share: float) -> ForwardModel:
@@ -177,6 +174,8 @@ def _finished(luminance: Luminance, model: ForwardModel, request: Request) -> Fo
         model = replace(model, frames=frames, noise_profile=request.initial.noise_profile)
     elif model.scale > 1 and model.cfa is None and len(model.used) > 1:
         model = noise_of_residuals(luminance, model).model
+    else:
+        model = noise_of_pairs(luminance, model).model
     if request.lens is None and "lens" not in request.fixed:
         model = with_lens(luminance, model)
     return model

@@ -22,7 +22,6 @@ from ..solvers.blind.problem import FreeParameters
 from .flow import hints_at_flow, refined_jointly
 from .masks.consensus import with_consensus
 from .masks.focus import favouring_the_sharpest, sharpness_lead
-from .noise.measurement import noise_of_pairs
 from .optics.readout import readout_zones
 from .optics.shakes import borne_out
 from .overviews import from_overviews, overview_burst, scaled
@@ -42,8 +41,8 @@ class _Comparison(NamedTuple):
 
 def with_scene_motion(
     luminance: Luminance, model: ForwardModel, free: FreeParameters, flow: str | None, defocus: float
-) -> ForwardModel:
-    """The model with each frame's lighting, `flow` and `weight_prior`, and with the shakes and noise that follow.
+) -> tuple[ForwardModel, FreeParameters]:
+    """The model with each frame's lighting, `flow` and `weight_prior`; and the free parameters, with any readout.
 
     `flow` is "flow" if it is wanted, "chosen" if it has to earn its place, or None to leave it be. As far as there is
     `defocus`, the sharpest frame in each place is favoured.
@@ -51,11 +50,8 @@ def with_scene_motion(
     if (model.is_bracket or defocus > 0.5) and flow == "chosen":  # it would follow a wrong tone curve, or the blur
         flow = None
     model = compared(luminance, model, flow, defocus)
-    if (
-        flow
-        and free.longest_shift
-        and np.mean([model.frames[index].flow is not None for index in model.used]) > MOVING_FRAMES / 1.5
-    ):
+    flowing = np.mean([model.frames[index].flow is not None for index in model.used])
+    if flow and free.longest_shift and flowing > MOVING_FRAMES / 1.5:
         free = readout_zones(luminance, model, free)
     if free.zones != (1, 1):  # the zones' own shifts take the place of the flow
         rigid = tuple(replace(frame, flow=None, weight_prior=None) for frame in model.frames)
@@ -64,12 +60,8 @@ def with_scene_motion(
         model = compared(luminance, pyramid.refine(luminance, model, free), flow, defocus)
     elif flow and model.has_moving_scene and model.reach:
         model = borne_out(luminance, model)
-        if free.longest_shift and model.usual_extent > 1:
-            model = pyramid.refine(luminance, model, free, briefly=True)
-    if flow and model.has_moving_scene and model.scale == 1:  # enlarging measures it later
-        model = noise_of_pairs(luminance, model).model
     _warn_if_unmerged(model)
-    return model
+    return model, free
 
 
 def compared(luminance: Luminance, model: ForwardModel, flow: str | None, defocus: float = 0) -> ForwardModel:

@@ -36,21 +36,21 @@ DOUBT = 0.3  # of that gain, where pairs differ by nothing like noise under the 
 def with_shakes(
     luminance: Luminance, model: ForwardModel, free: FreeParameters, spectra: Spectra, advance: Advance
 ) -> tuple[Measurement, FreeParameters]:
-    """The model with its shakes, its exact motion and its noise; and what later stages may still change."""
+    """The model with its shakes, its exact motion and a rough noise; and what later stages may still change."""
     free, long = _free_shakes(model, free, spectra)
     if free.longest_shift and not long and not model.reach and (panned := common_shake(luminance, model, free)):
         model, free = panned, replace(free, longest_shift=0)
     held = replace(free, longest_shift=0)
     unshaken = pyramid.search(luminance, model, held, lambda share: None)
     if not free.longest_shift:
-        return noise_of_pairs(luminance, pyramid.refine(luminance, unshaken, held)), held
+        return noise_of_pairs(luminance, pyramid.refine(luminance, unshaken, held), roughly=True), held
 
     spectral, own = _with_spectral_shakes(unshaken, spectra), 0.0
     searched = _searched(luminance, unshaken, free, spectra, advance) if long else unshaken
     if not searched and model.scale > 1:  # a shake too slight for the coarse levels still matters here
         searched, long, free = unshaken, False, replace(free, longest_shift=min(free.longest_shift, SLIGHT_SHIFT))
     if searched:
-        measured = noise_of_pairs(luminance, pyramid.refine(luminance, searched, free))
+        measured = noise_of_pairs(luminance, pyramid.refine(luminance, searched, free), roughly=True)
         model, doubt = measured.model, long * (1 - measured.purity) ** 3
         if model.shake_extents.max() < SLIGHTEST_EXTENT:
             return measured._replace(model=model.at_rest()), held
@@ -62,7 +62,9 @@ def with_shakes(
     with_them, without = _misfits(luminance, [spectral, unshaken.at_rest()])
     shown = (1 - spectra.defocus) * belief(held_out_gain(without, with_them), SPECTRAL_GAIN)
     model = _faded(model if own else unshaken, spectral, own, shown)
-    return noise_of_pairs(luminance, pyramid.refine(luminance, model, held)), free if long and own else held
+    return noise_of_pairs(
+        luminance, pyramid.refine(luminance, model, held), roughly=True
+    ), free if long and own else held
 
 
 def borne_out(luminance: Luminance, model: ForwardModel) -> ForwardModel:

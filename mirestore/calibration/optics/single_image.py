@@ -65,7 +65,7 @@ def _evidence(luminance: Luminance, model: ForwardModel) -> np.ndarray:
 def _searched(luminance: Luminance, model: ForwardModel, free: FreeParameters, advance: Advance) -> ForwardModel | None:
     """The model with its shake, or at rest if that is slight; None if no shake has left its mark on the spectrum."""
     for weight in VARIANCE_WEIGHTS:
-        stage = replace(pyramid.REFINEMENT, lambda_scale=1.0, variance_weight=weight)
+        stage = replace(pyramid.REFINEMENT, iterations=12, lambda_scale=1.0, variance_weight=weight)
         found = pyramid.descend(luminance, model, stage, free, advance)
         if found.shake_extents.max() < LEAST_EXTENT:
             return model

@@ -70,7 +70,8 @@ def best_response(luminance: Luminance, model: ForwardModel, growth: float) -> R
 
     start, tolerances = np.sqrt([2, 1, 1, 0.5]) / 2, {"xatol": 0.02, "fatol": 1e-3}
     mixture = minimize(cost, start, method="Nelder-Mead", options=tolerances).x ** 2
-    if min(held_out_gain(plain, misfits(mixture)[held]) for plain in (srgb, linear)) > USUAL_GAIN / 2:
+    gain = min(held_out_gain(plain, misfits(mixture)[held]) for plain in (srgb, linear))
+    if gain > 3 * USUAL_GAIN / 4:
         return with_curve(model.response, VALUES, mixture @ CURVES / mixture.sum())
     # Eight bits of linear light are rare, as they band.
     return _encoding(model, responses, srgb, linear, LINEAR_MARGIN * (1 + shallow))

@@ -164,8 +164,8 @@ class Patches:
         rows, columns = np.rint(positions).clip(0, self.shape[0] - 1).astype(np.int32).swapaxes(0, 1)
         rows += self.shape[0] * np.arange(len(self), dtype=np.int32)[:, None, None]
         known = np.isfinite(values) & clear.take(rows * self.shape[1] + columns)
-        if frame.weight_prior is not None:
-            known &= frame.weight_prior.on_grid(grids, values.shape[1:]) > TRUSTED
+        if frame.weight_prior is not None:  # a lesser misfit may be what the kernels have yet to learn
+            known &= frame.weight_prior.on_grid(grids, values.shape[1:]) > TRUSTED**2
         unclipped = known & (clipped < CLIPPED_SHARE)
         known = unclipped if unclipped.sum() > LEAST_UNCLIPPED * known.sum() or self._bracket else known
         known[known.sum(axis=(1, 2)) < LEAST_COVERAGE * min(self.length, min(luminance.size) / self.step) ** 2] = False

@@ -16,7 +16,7 @@ COARSEST_SIDE = 40  # pixels across the picture at the first level, where a shak
 RATIO = 2**0.5
 SEARCH = Stage(pixel=1, budget=90_000, iterations=8)  # it only has to find the path, and the refinement measures it
 # Used from the start, so low a λ would let a halo grow around every kernel.
-REFINEMENT = Stage(pixel=1, budget=260_000, iterations=12, lambda_scale=0.3, variance_weight=0.12)
+REFINEMENT = Stage(pixel=1, budget=260_000, iterations=7, lambda_scale=0.3, variance_weight=0.12)
 THINNING = 1.5  # kernels that were fitted before the flow are wider by the misalignment that it took away
 MANY_POSES = 100  # a longer or broader path has a coarser lattice, which bounds the w step's time
 
@@ -36,6 +36,8 @@ def search(
             np.sqrt(np.prod(model.size)) / FINEST_SIDE,
             2,
         )
+    if free.anchor is not None:  # x does not give way, so the kernels have all the way to go
+        stage = replace(stage, iterations=stage.iterations * 3 // 2)
     return descend(luminance, model, stage, free, advance, coarsest, RATIO if model.scale == 1 else 1)
 
 
@@ -61,14 +63,12 @@ def descend(
     return model
 
 
-def refine(luminance: Luminance, model: ForwardModel, free: FreeParameters, briefly: bool = False) -> ForwardModel:
-    """Fit finer poses and the last of the motion. Doing so `briefly`, or with no shakes to fit, takes half as long."""
+def refine(luminance: Luminance, model: ForwardModel, free: FreeParameters) -> ForwardModel:
+    """Fit finer poses, and the last of the motion. It is run before the masks and the flow are known, and after."""
     if free.longest_shift and not np.isfinite(model.camera.focal_length):
         model = replace(model, camera=replace(model.camera, focal_length=focal_length(model)))
     stage = final_stage(model)
-    if briefly or not free.longest_shift:
-        stage = replace(stage, iterations=stage.iterations // 2)
-    if briefly and model.has_moving_scene:
+    if model.has_moving_scene and model.usual_extent > 1 and free.zones == (1, 1):
         stage = replace(stage, variance_weight=stage.variance_weight - THINNING)
     return Level(luminance, model, stage, free).run().model()
 
@@ -84,5 +84,6 @@ def search_stage(model: ForwardModel) -> Stage:
 def final_stage(model: ForwardModel) -> Stage:
     """Above scale 1, x is twice as fine as the frames. A path is thinner than a pixel, and so are the nodes."""
     pixel, shakes = 0.5 if model.scale > 1 else 1.0, [model.frames[index].shake for index in model.used]
-    poses = np.mean([len(shake.weights) / len(shake.zones) for shake in shakes])
+    refined = bool(model.history) and model.history[-1].pixel <= 1  # the poses then lie twice as close
+    poses = np.mean([len(shake.weights) / len(shake.zones) for shake in shakes]) / (1 + 3 * refined)
     return replace(REFINEMENT, pixel=pixel, node=min(1.0, 0.5 * max(1, poses / MANY_POSES) ** 0.5) / pixel)
