@@ -17,10 +17,11 @@ LONE_SMOOTHING = 40.0  # no second frame fills the zeros of a lone frame's kerne
 def with_model_error(model: ForwardModel) -> ForwardModel:
     """The model with the `aliasing` and `smoothing` for the non-blind step, from the `aliasing` that pairs show."""
     others = len(model.used) - 1
-    if model.cfa is not None or model.scale > 1:
-        priors = [prior.values.mean() for index in model.used if (prior := model.frames[index].weight_prior)]
-        doubted = DISAGREEMENT * (1 - np.mean(priors)) if priors and model.has_moving_scene else 0
-        aliasing = min(model.aliasing + doubted, MOST_ENLARGED if model.cfa is None else MOST_IN_MOSAICS)
-    else:
+    smoothing = LONE_SMOOTHING if model.reach and not others else 1.0
+    if model.cfa is None and model.scale == 1:
         aliasing = SHAKEN * bool(others) if model.reach else STEADY_FACTOR * min(model.aliasing, 1) * others
-    return replace(model, aliasing=aliasing, smoothing=LONE_SMOOTHING if model.reach and not others else 1)
+        return replace(model, aliasing=aliasing, smoothing=smoothing)
+    priors = [prior.values.mean() for index in model.used if (prior := model.frames[index].weight_prior)]
+    left_out = float(1 - np.mean(priors)) if priors and model.has_moving_scene else 0.0
+    aliasing = min(model.aliasing + DISAGREEMENT * left_out, MOST_ENLARGED if model.cfa is None else MOST_IN_MOSAICS)
+    return replace(model, aliasing=aliasing, smoothing=smoothing * (1 + 2 * left_out))

@@ -79,8 +79,8 @@ def open_clip(path: Path) -> InputContainer:
 
 
 def tags_of(container: InputContainer) -> dict[str, str]:
-    """The clip's tags by their names in lower case. Matroska has them in capitals."""
-    return {name.lower(): value for name, value in container.metadata.items()}
+    """The clip's tags by their names in lower case. Matroska has them in capitals. Older tags may not be UTF-8."""
+    return {name.lower(): value.encode(errors="replace").decode() for name, value in container.metadata.items()}
 
 
 def _packets(container: InputContainer) -> Iterator[av.Packet]:

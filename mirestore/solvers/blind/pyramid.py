@@ -17,7 +17,7 @@ RATIO = 2**0.5
 SEARCH = Stage(pixel=1, budget=90_000, iterations=8)  # it only has to find the path, and the refinement measures it
 # Used from the start, so low a λ would let a halo grow around every kernel.
 REFINEMENT = Stage(pixel=1, budget=260_000, iterations=7, lambda_scale=0.3, variance_weight=0.12)
-THINNING = 1.5  # kernels that were fitted before the flow are wider by the misalignment that it took away
+THINNING = 0.8  # kernels that were fitted before the flow are wider by the misalignment that it took away
 MANY_POSES = 100  # a longer or broader path has a coarser lattice, which bounds the w step's time
 
 

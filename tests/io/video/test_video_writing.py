@@ -253,3 +253,10 @@ def test_results_beside_their_frames_are_not_read_as_frames(tmp_path, name):
     copied(folder := write_pngs(tmp_path / "in"), folder / name)
     with pytest.warns(RestorationWarning, match="is an earlier result"):
         assert [facts["path"].name for facts in read(folder).metadata] == ["0.png", "1.png", "2.png"]
+
+
+def test_a_tag_that_is_not_utf8_does_not_stop_a_clip(tmp_path):
+    source = recording(tmp_path / "a.mov")
+    source.write_bytes(source.read_bytes().replace(b"Tower", b"Tow\xe9r"))
+    with av.open(str(copied(source, tmp_path / "out.mp4"))) as container:
+        assert container.metadata["title"] == "Tow?r"
