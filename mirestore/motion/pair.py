@@ -78,10 +78,10 @@ class Pair:
 
     def misfit(self) -> np.ndarray:
         """The local energy of the difference at low frequencies: about 1 where the frames agree."""
-        energy, known = self._energy(self.theirs), self.known[::3, ::3] > 0
-        if known.any():
-            energies, slipped = energy[::3, ::3][known], self._slipped[::3, ::3][known]
-            flat = np.median(energies[slipped <= np.quantile(slipped, 1 / 4)])
+        energy, some = self._energy(self.theirs), np.s_[::5, ::5]
+        if (weights := np.sqrt(self.variance[some]) * self.known[some]).any():  # a black sky says nothing of a planet
+            flattest = self._slipped[some] <= np.quantile(self._slipped[some], 1 / 4, weights=weights, method="inverted_cdf")
+            flat = np.quantile(energy[some][flattest], 1 / 2, weights=weights[flattest], method="inverted_cdf")
             self.noise = float(np.clip(flat / FLAT_MISFIT / self._passed, *NOISE_RANGE))
         return energy / self._allowance
 

@@ -95,7 +95,7 @@ class Squares:
             planes = fft.irfft2(fft.rfft2(planes), transfer[:, None])
             spread = int(np.ceil(model.shake_extents[list(pair)].max() / self.stride))
             unknown = dilated(unknown.reshape(-1, self._length), spread).reshape(unknown.shape)
-        planes = planes[self.inner] - planes[self.inner].mean(axis=(3, 4), keepdims=True)
+        planes = planes[self.inner] - planes[self.inner].mean(axis=(0, 3, 4), keepdims=True)
         tall = planes.reshape(*planes.shape[:2], -1, planes.shape[-1])
         tall -= smooth(tall, HIGH_PASS)
         return np.where(unknown[self.inner], np.float32(np.nan), planes)

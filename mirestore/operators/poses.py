@@ -11,7 +11,7 @@ from ..errors import InputError
 from .base import LinearOperator, Shape, check_floats, check_shape
 
 CUBIC_REACH = 2  # pixels that a pose touches on either side of its position
-CUBIC_SLOPE = -0.75  # Keys' usual −0.5 takes 6 % from the middle of the spectrum, which a camera's shift does not
+SHARPENING = 0.125  # Keys' cubic, at 0, takes up to 12 % from the middle of the spectrum, and a camera's shift none
 
 
 @dataclass(frozen=True)
@@ -154,9 +154,10 @@ class PoseBasis(LinearOperator):
 
 @inlined
 def _cubic(t: float) -> tuple[float, float, float, float]:
-    """Keys' weights for the pixels at -1, 0, 1 and 2 of a point at t."""
-    u, a = 1 - t, CUBIC_SLOPE
-    return a * t * u * u, 1 + t * t * ((a + 2) * t - a - 3), 1 + u * u * ((a + 2) * u - a - 3), a * u * t * t
+    """The weights for the pixels at -1, 0, 1 and 2 of a point at t. They add up to 1, and have their mean at t."""
+    u = 1 - t
+    bend, skew = t * u * (0.25 + SHARPENING), t * u * (u - t) / 4
+    return -bend - skew, u + bend + 3 * skew, t + bend - 3 * skew, skew - bend
 
 
 @compiled

@@ -62,8 +62,9 @@ def _wild_pixels(luminance: Luminance, model: ForwardModel, index: int) -> np.nd
 def _stuck_pixels(burst: Burst, model: ForwardModel) -> np.ndarray:
     """Specks that every frame has at one place of the sensor, although the scene there has none."""
     frames, stride = measured_frames(model), colour_sites(model.cfa)[0]
-    pairs = [(index, _farthest(model, index, frames)) for index in frames[:: 1 + len(frames) // 5]]
-    if len(frames) == 1 or (model.cfa is None and max(_apart(model, *pair) for pair in pairs) < 1):
+    pairs = [(index, _farthest(model, index, frames)) for index in frames]
+    pairs = sorted(pairs, key=lambda pair: -_apart(model, *pair))[:4]
+    if len(frames) == 1 or (model.cfa is None and _apart(model, *pairs[0]) < 1):
         return np.array(False)
     found = np.zeros(model.size, bool)
 

@@ -88,7 +88,7 @@ def phase_gain(picture: np.ndarray, kernel: np.ndarray) -> float:
         np.hypot(*fft.irfft2(spectra * each / (np.abs(transfer) ** 2 + PHASE_DAMPING))).sum()
         for each in (transfer.conj(), np.abs(transfer))
     )
-    return float(np.log(strength / whole))
+    return float(np.log((strength + 1e-30) / (whole + 1e-30)))
 
 
 def _power(pictures: list[np.ndarray]) -> np.ndarray:

@@ -25,7 +25,8 @@ def single_image_shake(
 ) -> ForwardModel:
     """The model with the shake of its one used frame, if the frame bears one out."""
     variances = edge_variances(_squares(luminance, model)[0])
-    if not free.longest_shift or (variances is not None and np.median(variances) < SHARP_VARIANCE):
+    blank = luminance.variance(model.used[0]) <= model.variance(model.used[0], np.array(model.brightness))
+    if blank or not free.longest_shift or (variances is not None and np.median(variances) < SHARP_VARIANCE):
         return model
     if (found := _searched(luminance, model, free, advance)) is None:
         message = "no shake was found that the lone frame bears out, so it is restored without deblurring"

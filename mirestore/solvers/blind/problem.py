@@ -156,7 +156,7 @@ class Problem:
                     patches.jacobians * each.spacing,
                     np.sum(patches.observations.counts[:, frame] * fitted * shares),
                 )
-                limits = patches.corner_jacobians.reshape(-1, 3) * each.spacing / self.longest
+                limits = patches.corner_jacobians.reshape(-1, 3) * each.spacing / (self.longest + 1e-9)
                 nodes, weights, step, change = update_weights(
                     each.nodes, each.weights, each.last_step, limits, cost, pace
                 )
