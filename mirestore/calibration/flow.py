@@ -16,9 +16,9 @@ from ..solvers.nonblind.data_term import DataTerm
 from ..solvers.nonblind.weights import robust_weights
 from .evidence import belief, held_out_gain
 
-SMOOTHNESS = (12.0, 120.0)  # to choose from, in noise variances for a squared pixel between two nodes
+SMOOTHNESS = (8.0, 80.0)  # to choose from, in noise variances for a squared pixel between two nodes
 JUMP = 0.2  # pixels between two nodes, from which the flow may as well jump
-FIRST_ROUNDS, FLOW_STEPS = 3, 4  # of the restoration before any flow is fitted; and then of both in turn
+FIRST_ROUNDS, FLOW_STEPS = 3, 3  # of the restoration before any flow is fitted; and then of both in turn
 CLEAR_FLOW = 0.5  # pixels
 FLOW_GAIN = 0.15  # at which half of a flow is taken. It gains a little from any flaw of a kernel, and then does harm.
 LONG_SHAKE = 10.0  # pixels, at which the flaws of a kernel double that
@@ -32,10 +32,9 @@ def refined_jointly(burst: Burst, model: ForwardModel, wanted: bool) -> ForwardM
     rounds = solver.rounds(FIRST_ROUNDS + FLOW_STEPS)
     for _ in range(FIRST_ROUNDS):
         next(rounds)
-    choices: dict[int, tuple[float, float]] = {}
     for step in range(FLOW_STEPS):
         misfits = dict(zip(others, _misfits(solver, others), strict=True))
-        if step < 2:  # a second look, as the first flow has cleared x of its worst ghosts
+        if not step:
             found = parallel_map(partial(_smoothness_and_belief, half=_needed_gain(model)), misfits.values())
             choices = {index: (each, max(share, wanted)) for index, (each, share) in zip(others, found, strict=True)}
         flows = parallel_map(lambda task: _stepped(*task), [(misfits[index], *choices[index]) for index in others])

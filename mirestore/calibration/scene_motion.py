@@ -57,7 +57,7 @@ def with_scene_motion(
         rigid = tuple(replace(frame, flow=None, weight_prior=None) for frame in model.frames)
         coarsest = max(2, model.shake_extents.max() / 2)
         model = pyramid.search(luminance, replace(model, frames=rigid), free, lambda share: None, coarsest)
-        model = compared(luminance, pyramid.refine(luminance, model, free), flow, defocus)
+        model = compared(luminance, pyramid.refine(luminance, model, free), None, defocus)
     elif flow and model.has_moving_scene and model.reach:
         model = borne_out(luminance, model)
     _warn_if_unmerged(model)

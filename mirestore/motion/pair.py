@@ -80,7 +80,9 @@ class Pair:
         """The local energy of the difference at low frequencies: about 1 where the frames agree."""
         energy, some = self._energy(self.theirs), np.s_[::5, ::5]
         if (weights := np.sqrt(self.variance[some]) * self.known[some]).any():  # a black sky says nothing of a planet
-            flattest = self._slipped[some] <= np.quantile(self._slipped[some], 1 / 4, weights=weights, method="inverted_cdf")
+            flattest = self._slipped[some] <= np.quantile(
+                self._slipped[some], 1 / 4, weights=weights, method="inverted_cdf"
+            )
             flat = np.quantile(energy[some][flattest], 1 / 2, weights=weights[flattest], method="inverted_cdf")
             self.noise = float(np.clip(flat / FLAT_MISFIT / self._passed, *NOISE_RANGE))
         return energy / self._allowance

@@ -45,7 +45,7 @@ def test_compare_ranks_a_soft_and_an_oversharpened_image_as_psnr_does_where_the_
     burst, truth, model = simulated(6, colour=True, blur=4, noise=0.01)
     methods = {
         "soft": gaussian_filter(truth, (1, 1, 0)),
-        "oversharpened": (truth + 0.45 * (truth - gaussian_filter(truth, (3, 3, 0)))).clip(0, 1),
+        "oversharpened": (truth + 0.35 * (truth - gaussian_filter(truth, (3, 3, 0)))).clip(0, 1),
     }
     usual, plain = (
         mirestore.compare(burst, methods, model=model, truth=truth, **norm) for norm in ({}, {"norm": "l2"})
