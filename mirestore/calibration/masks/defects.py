@@ -137,9 +137,10 @@ def _off_the_scene(
         )
         chosen = chosen[lead > 0.4 * np.abs(contrast[chosen])]
     around = points[chosen, None] + ring * stride * (WIDEST // 2)
-    unrest = np.mean([np.abs(excess(*pair, around, np.full(2, 0.5))).mean(axis=(1, 2)) for pair in pairs[:2]], axis=0)
-    # Around a speck of a thing that the camera follows, the frames agree best as they are.
-    unmoved = np.mean([np.abs(values(i, around) - values(j, around)).mean(axis=(1, 2)) for i, j in pairs[:2]], axis=0)
+    # Around a speck of a thing that the camera follows, the frames agree better unmoved than aligned.
+    aligned = [excess(*pair, around, np.full(2, 0.5)) for pair in pairs]
+    unaligned = [values(index, around) - values(other, around) for index, other in pairs]
+    unrest, unmoved = (np.median(np.abs(each).mean(axis=3), axis=2).mean(axis=0) for each in (aligned, unaligned))
     calm = unrest < np.minimum(np.abs(contrast[chosen]) / 2, unmoved / 2 + np.median(model.noise[model.used]))
     found = np.isin(np.arange(len(points)), chosen[calm])
     if model.cfa is not None:
