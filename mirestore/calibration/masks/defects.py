@@ -77,6 +77,7 @@ def _stuck_pixels(burst: Burst, model: ForwardModel) -> np.ndarray:
 
     for points in parallel_map(search, [(sign, site) for sign in (1, -1) for site in np.ndindex(stride, stride)]):
         found[*points.T] = True
+    found = dilated(found, int(model.cfa is None))  # demosaicking and compression spread a speck
     return found & ~dilated(model.covered(*model.whole), 2) if model.overlay and found.any() else found
 
 
