@@ -68,7 +68,7 @@ def refine(luminance: Luminance, model: ForwardModel, free: FreeParameters) -> F
     if free.longest_shift and not np.isfinite(model.camera.focal_length):
         model = replace(model, camera=replace(model.camera, focal_length=focal_length(model)))
     stage = final_stage(model)
-    if model.has_moving_scene and model.usual_extent > 1 and free.zones == (1, 1):
+    if model.has_moving_scene and model.scale == 1 and free.zones == (1, 1):
         stage = replace(stage, variance_weight=stage.variance_weight - THINNING)
     return Level(luminance, model, stage, free).run().model()
 
