@@ -51,7 +51,9 @@ def behind_fixed_pattern(luminance: Luminance, motions: dict[int, np.ndarray], r
         found = refined(moving, fixed / unit, found, cv2.MOTION_EUCLIDEAN)[0]
         new, old = (_significance(moving, resample(fixed / unit, each)) for each in (found, np.eye(3)))
         # Taking the pattern away makes still frames oppose each other, and that has side lobes.
-        return to_frame @ found @ np.linalg.inv(to_frame) @ motions[index], np.median(new - np.maximum(old, -old / 2)) > SURE
+        return to_frame @ found @ np.linalg.inv(to_frame) @ motions[index], np.median(
+            new - np.maximum(old, -old / 2)
+        ) > SURE
 
     # The frames that moved furthest tell best, and in a drift those are the last.
     witnesses = [index for index in some if index != reference]

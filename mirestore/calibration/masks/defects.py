@@ -21,6 +21,7 @@ WIDEST = 11  # samples across a speck; anything wider is an overlay
 CONTRAST = 2.0  # standard deviations of the noise, by which it stands out in every frame
 MOST_SPECKS = 20_000  # the strongest of each kind are looked at
 GLOW = 0.15  # a real point lifts the pixels beside it by at least this share
+_RING = np.argwhere(np.arange(9).reshape(3, 3) != 4) - 1
 
 
 def without_defects(luminance: Luminance, model: ForwardModel) -> tuple[Burst, ForwardModel]:
@@ -73,11 +74,14 @@ def _stuck_pixels(burst: Burst, model: ForwardModel) -> np.ndarray:
         views = [burst[index][site[0] :: stride, site[1] :: stride] for index in frames]
         points, contrast = _specks(burst, model, reduce(np.fmin if sign > 0 else np.fmax, views), sign)
         points = points * stride + site
-        return points[_off_the_scene(burst, model, pairs, points, sign * contrast)]
+        stuck = _off_the_scene(burst, model, pairs, points, sign * contrast)
+        # Demosaicking and compression give a speck a glow, which matters if it is above the noise.
+        glowing = points[stuck & (GLOW * contrast > np.median(model.noise[model.used])) & (model.cfa is None)]
+        around = (glowing[:, None] + _RING).reshape(-1, 2).clip(0, np.array(model.size) - 1)
+        return np.vstack([points[stuck], around])
 
     for points in parallel_map(search, [(sign, site) for sign in (1, -1) for site in np.ndindex(stride, stride)]):
         found[*points.T] = True
-    found = dilated(found, int(model.cfa is None))  # demosaicking and compression spread a speck
     return found & ~dilated(model.covered(*model.whole), 2) if model.overlay and found.any() else found
 
 
@@ -128,7 +132,6 @@ def _off_the_scene(
         expected = (response.to_light(theirs) - two.offset) * (one.gain / two.gain) + one.offset
         return values(index, places) - response.to_values(expected)
 
-    ring = np.array([[-1, -1], [-1, 1], [1, -1], [1, 1], [0, 1], [1, 0], [0, -1], [-1, 0]])
     chosen = np.arange(len(points))
     for pair in pairs:
         lead = (
@@ -137,7 +140,7 @@ def _off_the_scene(
             .max(axis=1)
         )
         chosen = chosen[lead > 0.4 * np.abs(contrast[chosen])]
-    around = points[chosen, None] + ring * stride * (WIDEST // 2)
+    around = points[chosen, None] + _RING * stride * (WIDEST // 2)
     # Around a speck of a thing that the camera follows, the frames agree better unmoved than aligned.
     aligned = [excess(*pair, around, np.full(2, 0.5)) for pair in pairs]
     unaligned = [values(index, around) - values(other, around) for index, other in pairs]
@@ -147,11 +150,11 @@ def _off_the_scene(
     if model.cfa is not None:
         near, further = (
             sign[:, None]
-            * np.mean([values(index, points[:, None] + ring * step)[..., 0] for index, _ in pairs], axis=0)
+            * np.mean([values(index, points[:, None] + _RING * step)[..., 0] for index, _ in pairs], axis=0)
             for step in (1, 1 + stride)
         )
         same = sign[:, None] * np.mean(
-            [values(index, points[:, None] + ring * stride)[..., 0] for index, _ in pairs], axis=0
+            [values(index, points[:, None] + _RING * stride)[..., 0] for index, _ in pairs], axis=0
         )
         own = sign * np.mean([values(index, points)[:, 0] for index, _ in pairs], axis=0) - same.max(axis=1)
         found |= (

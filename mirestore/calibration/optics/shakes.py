@@ -76,9 +76,9 @@ def borne_out(luminance: Luminance, model: ForwardModel) -> ForwardModel:
 def _searched(
     luminance: Luminance, model: ForwardModel, free: FreeParameters, spectra: Spectra, advance: Advance
 ) -> ForwardModel | None:
-    """The model after the coarse levels; None if their shakes make no difference. Wrong ones may yet be refined."""
+    """The model after the coarse levels; None if their shakes explain nothing."""
     found = pyramid.search(luminance, model, free, advance)
-    return found if abs(_gain(luminance, found, [model])) >= SPECTRAL_GAIN else None
+    return found if _gain(luminance, found, [model]) >= SPECTRAL_GAIN else None
 
 
 def _free_shakes(model: ForwardModel, free: FreeParameters, spectra: Spectra) -> tuple[FreeParameters, bool]:

@@ -17,13 +17,14 @@ from ...solvers.blind._gradients import BLOCK
 from ...solvers.blind.level import Level
 from ...solvers.blind.problem import FreeParameters, Stage
 from ...solvers.blind.pyramid import final_stage
-from ..evidence import USUAL_GAIN, held_out_gain
+from ..evidence import USUAL_GAIN, belief, held_out_gain
 from .bracket import with_curve
 
 VALUES = np.linspace(0, 1, 1025)
 # The light of each value under sRGB, under no encoding, which also gives a contrast curve its toe, and two shoulders.
 CURVES = np.array([srgb_to_linear(VALUES), VALUES, VALUES**4, VALUES**10])
 LINEAR_GROWTH = 0.45  # of the noise with the value. Under sRGB photons give about 0, and in linear light 1.
+CURVE_GAIN = 0.08  # at which half of a curve is taken
 RESPONSE_BUDGET = 60_000  # latent pixels
 USEFUL_REACH = 8  # latent pixels; longer kernels are compared at a coarser level, where noise matters less
 # Aliasing and misalignment look smaller when frames are read as linear. A curve has to beat that reading too.
@@ -71,8 +72,8 @@ def best_response(luminance: Luminance, model: ForwardModel, growth: float) -> R
     start, tolerances = np.sqrt([2, 1, 1, 0.5]) / 2, {"xatol": 0.02, "fatol": 1e-3}
     mixture = minimize(cost, start, method="Nelder-Mead", options=tolerances).x ** 2
     gain = min(held_out_gain(plain, misfits(mixture)[held]) for plain in (srgb, linear))
-    if gain > 3 * USUAL_GAIN / 4:
-        return with_curve(model.response, VALUES, mixture @ CURVES / mixture.sum())
+    if share := belief(gain, CURVE_GAIN):
+        return with_curve(model.response, VALUES, share * mixture @ CURVES / mixture.sum() + (1 - share) * CURVES[0])
     # Eight bits of linear light are rare, as they band.
     return _encoding(model, responses, srgb, linear, LINEAR_MARGIN * (1 + shallow))
 

@@ -21,8 +21,8 @@ FIRST_STEPS = 2  # of x alone, which starts as blurred as the reference
 PACE = Pace(overshoot=1.5, momentum=0.6, roll_cost=0.001, stray_cost=0.06)
 SINGLE_PACE = Pace(overshoot=1.65, momentum=0.57, roll_cost=0.07)
 FITTED_NOISE = 0.6  # of a sample's noise variance, in a difference that x has partly fitted
-NOISE_SPREAD = 3.0  # further weight of the z term where all texture is noise, of which the prior leaves x more
-OUTLIER = 2.0  # a sample whose surroundings miss by this many times its patch's misfit starts to lose weight
+NOISE_SPREAD = 4.5  # further weight of the z term where all texture is noise, of which the prior leaves x more
+OUTLIER = 2.8  # a sample whose surroundings miss by this many times its patch's misfit starts to lose weight
 
 
 class Level(Problem):

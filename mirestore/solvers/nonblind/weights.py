@@ -27,7 +27,7 @@ LEAST_PRIOR = 1e-4  # a frame that disagrees still fills what no other frame see
 CLEAR_SHAKE = 6.0  # input pixels of shake, from which the reference's misfit is as much its own as any frame's
 LONG_BLUR = 10.0  # output pixels of shake, from which a residual says less of a sample than of the rest of its kernel
 HALVED_NOISE = (70 / 256) ** 2  # what `cv2.pyrDown` leaves of the variance of white noise
-EVENING = 0.3  # the power in `evening`
+EVENING = 0.2  # the power in `evening`
 
 
 class Samples(NamedTuple):

@@ -6,7 +6,7 @@ import numpy as np
 from ._shrinkage import PERIOD, SIDE, mix_channels, shrink_blocks
 from .base import NoiseBands, Stabiliser
 
-CHROMA = 4.0  # differences between channels hold less detail than their mean, and are shrunk this much harder
+CHROMA = 5.0  # differences between channels hold less detail than their mean, and are shrunk this much harder
 COARSEST_SHARE = 0.1  # shrinkage at the lowest frequency; it grows with frequency, as natural spectra fall
 # One block in this many is shrunk in a round. Denser gains under 0.05 dB, and only the last rounds need that many.
 DENSE, SPARSE = 8, 16
