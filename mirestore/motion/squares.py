@@ -54,14 +54,14 @@ class Squares:
         light, clipped = model.response.read(boxes, 0, slice(None), slice(None))
         light -= np.float32(frame.offset)
         holes = (np.abs(light) > BRIGHTEST).any(axis=0) | (False if boxes.valid[0] is None else ~boxes.valid[0])
-        gains = np.float32(frame.gain * (np.ones(model.channels) if frame.balance is None else frame.balance))
+        gains = (frame.gain * (np.ones(model.channels) if frame.balance is None else frame.balance)).astype(np.float32)
         parts = []
         for colour, site in enumerate(self._sites):
             at = np.s_[..., site[0] :: self.stride, site[1] :: self.stride]
             planes = light[at] / (gains[:, None, None] if model.cfa is None else gains[colour])
             positions = (sources - (corners + site).T.astype(np.float32)[..., None, None]) / np.float32(self.stride)
             planes = planes.mean(axis=0, keepdims=True) if grey else planes
-            parts.append(_interpolated(planes, holes[at], clipped[at].any(axis=0), positions))
+            parts.append(_interpolated(planes, holes[at], clipped[at].max(axis=0), positions))
         values, tall = np.concatenate(parts), sources.reshape(2, -1, self._length)
         if frame.shading is not None:
             values /= frame.shading.at(tall)
@@ -84,8 +84,8 @@ class Squares:
         frame's noise: it is what the least-squares estimate of the scene from the pair leaves unexplained.
         """
         unknown, shakes = np.isnan(lights.sum(axis=(0, 1))), [model.frames[index].shake for index in pair]
-        planes = np.where(unknown, np.float32(np.nan), lights).reshape(-1, unknown.size // self._length, self._length)
-        planes = filled(planes).reshape(lights.shape)
+        holed = np.where(unknown, np.float32(np.nan), lights).reshape(-1, unknown.size // self._length, self._length)
+        planes: np.ndarray = filled(holed).reshape(lights.shape)
         if all(shake.still for shake in shakes):
             planes *= np.float32(np.sqrt(0.5))
         else:
@@ -124,7 +124,7 @@ def _interpolated(planes: np.ndarray, holes: np.ndarray, clipped: np.ndarray, po
     planes = np.pad(planes.reshape(-1, *shape), rim, "edge").reshape(len(planes), -1, shape[1] + 2 * SLACK)
     unknown = np.pad((holes | clipped).reshape(-1, *shape), rim, constant_values=True).reshape(planes.shape[1:])
     positions = np.minimum(positions.clip(-1), shape.astype(np.float32)[:, None, None, None]) + np.float32(SLACK)
-    positions[0] += np.arange(0, len(unknown), len(unknown) // count, np.float32)[:, None, None]
+    positions[0] += np.arange(0, len(unknown), len(unknown) // count, dtype=np.float32)[:, None, None]
     positions = np.ascontiguousarray(positions.reshape(2, -1, positions.shape[3]))
     values = Warp(planes.shape[1:], positions[None])(spline_coefficients(planes)[None])[0]
     values[:, cv2.remap(unknown.astype(np.float32), positions[1], positions[0], cv2.INTER_LINEAR) > 0.05] = np.nan

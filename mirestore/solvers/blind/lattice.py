@@ -103,14 +103,14 @@ def merged(nodes: np.ndarray, weights: np.ndarray, steps: np.ndarray) -> tuple[n
     first, sides = bounds(nodes)
     places = np.zeros((sides[2] + 2, sides[1] + 2, sides[0] + 2), np.int32)
     found = np.empty((len(nodes) * len(steps), 3), np.int64)
-    sums, count = np.zeros(len(found)), 0
+    sums, count = np.zeros(len(found)), np.intp(0)
     for step, i in np.ndindex(len(steps), len(nodes)):
         pitch, yaw, roll = nodes[i, 0] + steps[step, 0], nodes[i, 1] + steps[step, 1], nodes[i, 2] + steps[step, 2]
         at = roll - first[2], yaw - first[1], pitch - first[0]  # the spare steps wrap around
         if not places[at]:
             found[count, 0], found[count, 1], found[count, 2] = pitch, yaw, roll
+            places[at] = count + 1
             count += 1
-            places[at] = count
         sums[places[at] - 1] += weights[i] * (step == 0)
     return found[:count], sums[:count]
 
