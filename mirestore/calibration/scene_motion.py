@@ -23,7 +23,7 @@ from .flow import hints_at_flow, refined_jointly
 from .masks.consensus import with_consensus
 from .masks.focus import favouring_the_sharpest, sharpness_lead
 from .optics.readout import readout_zones
-from .optics.shakes import borne_out
+from .optics.shakes import SLIGHTEST_EXTENT, borne_out
 from .overviews import from_overviews, overview_burst, scaled
 from .photometry.shading import lighting_of
 
@@ -60,6 +60,8 @@ def with_scene_motion(
         model = compared(luminance, pyramid.refine(luminance, model, free), None, defocus)
     elif flow and model.has_moving_scene and model.reach:
         model = borne_out(luminance, model)
+        if model.shake_extents[model.reference] < SLIGHTEST_EXTENT < model.usual_extent - 1:
+            free = replace(free, anchor=model.reference)  # what others miss of a sharp reference is no blur of its own
     _warn_if_unmerged(model)
     return model, free
 

@@ -27,6 +27,7 @@ PATCH = 48  # output pixels across one periodogram
 BAND = (0.2, 2.0)  # radians a pixel: lower, the patch's window leaks; higher, a burst recovers too little
 LARGEST_WINDOW = 256  # input pixels across the part of a burst that is restored
 DEEPEST_LOSS = 3.0  # nats of power; where the lens takes more, what is left is mostly noise
+SMOOTHING = 2.0  # noise that is left in a restoration passes for detail that the lens let through
 BAND_ROUNDS = 4  # the band depends on C, and C on the band
 WEIGHT = 1.0  # an error of 3 % in the transfer function then costs a fifth of a typical L1 loss
 TINY_POWER = 1e-12  # gives a flat picture a logarithm
@@ -77,7 +78,7 @@ class LensPrior(nn.Module):
 def _restore_without_lens(burst: Burst, model: ForwardModel) -> np.ndarray:
     """K ∗ x in the middle of the picture: free of shake, aliasing, the colour filter and most noise."""
     window = [slice(max(0, side - LARGEST_WINDOW) // 2, min(side, (side + LARGEST_WINDOW) // 2)) for side in model.size]
-    without_lens = replace(model.window(*window), lens=np.ones((1, 1)))
+    without_lens = replace(model.window(*window), lens=np.ones((1, 1)), smoothing=SMOOTHING * model.smoothing)
     return restore(burst.crop(*window), model=without_lens, workers=torch.get_num_threads(), progress=False)
 
 

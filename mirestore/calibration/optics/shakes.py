@@ -99,7 +99,7 @@ def _variety(model: ForwardModel) -> float:
     """From 0 for a blur that all frames share, which they cannot bear out, to 1 for paths that go every way."""
     shakes = (model.frames[index].shake for index in model.used)
     spreads = np.array([np.cov(shake.poses[:, :2].T, aweights=shake.weights, bias=True) for shake in shakes])
-    return float(min(1, spreads.var(axis=0).sum() / (np.sum(spreads.mean(axis=0) ** 2) + 1e-9)))
+    return float(min(1, 3 * spreads.var(axis=0).sum() / (np.sum(spreads.mean(axis=0) ** 2) + 1e-9)))
 
 
 def _with_spectral_shakes(model: ForwardModel, spectra: Spectra) -> ForwardModel:

@@ -104,14 +104,13 @@ class Level(Problem):
             self.each_patch(update_cartoons, EDGE_PRICE * self.contrast * self.patches.pixel**1.3 * 0.85**iteration)
         # x holds a share of each frame's own noise, which a point kernel would fit. z makes up for it.
         noisy = 0 if self.single else np.minimum(stage.lambda_scale * self.sensor_noise / self.noise, 1)
-        against_noise = (
-            (1 + NOISE_SPREAD * np.minimum(self.sensor_noise / self.texture, 1)) / stage.lambda_scale / count
-        )
+        faintness, sharers = np.minimum(self.sensor_noise / self.texture, 1), max(4, count)
+        against_noise = (1 + NOISE_SPREAD * faintness) / (stage.lambda_scale * sharers)
         anchored = self.free.anchor is not None  # x is then as good as known, and the kernels need less of a prior
         weight = noisy * against_noise + (1 - noisy) * stage.variance_weight
         self.estimate.variance_weight[...] = 0 if self.frame_weights.max() > 1 else weight
         self.update_patches(WEIGHTS, image=not self.single)
-        share = stage.node / max(4, count * (count if anchored else 1))
+        share = stage.node / (sharers * (count if anchored else 1))
         pace = PACE._replace(roll_cost=share * PACE.roll_cost, stray_cost=share * PACE.stray_cost)
         change = self.update_weights(SINGLE_PACE if self.single else pace, self.fitted)
         if iteration % CYCLE == 1:
