@@ -39,7 +39,8 @@ def noise_of_pairs(luminance: Luminance, model: ForwardModel, roughly: bool = Fa
     stride, count = colour_sites(model.cfa)[0], len(measured_frames(model))
     side = max(CELL, min(SIDE, min(model.size) // stride // CELL * CELL))
     margin = model.reach / model.scale / stride  # which the kernels need around each square
-    most = max(RESTORED_SQUARES, int(SQUARE_PAIRS / max(count, 4) / (1 + roughly) / (1 + (margin / SIDE) ** 2)))
+    budget = SQUARE_PAIRS / (2 if roughly and model.scale == 1 else 1)  # enlarging takes no later measure of pairs
+    most = max(RESTORED_SQUARES, int(budget / max(count, 4) / (1 + (margin / SIDE) ** 2)))
     corners = varied_squares(luminance, model, side * stride, most)
     squares = Squares(luminance.burst, model, corners, side)
     return _measured(luminance.burst, model, of_pairs(squares) if count > 1 else of_lone_frame(squares, roughly))

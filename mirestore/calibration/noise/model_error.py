@@ -11,13 +11,16 @@ from ...model.forward import ForwardModel
 MOST_IN_MOSAICS, MOST_ENLARGED, SHAKEN = 0.012, 0.15, 0.04
 STEADY_FACTOR = 10.0  # for each other frame: what they all miss of the reference's detail does not average out
 DISAGREEMENT = 0.12  # more for the share of a moving scene that is left out: near that, frames agree only by chance
-LONE_SMOOTHING = 40.0  # no second frame fills the zeros of a lone frame's kernel, so its errors ring
+POOR_FIT = 0.15  # kernels that leave this much misfit would ring, and get half as much smoothing again
+LONE_SMOOTHING = 50.0  # no second frame fills the zeros of a lone frame's kernel, so its errors ring
 
 
 def with_model_error(model: ForwardModel) -> ForwardModel:
     """The model with the `aliasing` and `smoothing` for the non-blind step, from the `aliasing` that pairs show."""
     others = len(model.used) - 1
     smoothing = LONE_SMOOTHING if model.reach and not others else 1.0
+    if model.reach and others and model.scale == 1:
+        smoothing += min(0.5, model.aliasing / POOR_FIT / 2)
     if model.cfa is None and model.scale == 1:
         aliasing = SHAKEN * bool(others) if model.reach else STEADY_FACTOR * min(model.aliasing, 1) * others
         return replace(model, aliasing=aliasing, smoothing=smoothing)

@@ -49,7 +49,7 @@ class Schedule:
 
 # These were tuned together on simulated and real bursts. Halving or doubling a value costs about 0.1 dB. Unless its
 # samples alias, a burst's own lies between BLURRED and SHARP, by the share of the spectrum that it passes.
-BLURRED = Schedule(0.036, 0.004, 4.3, 5.4, 5e-3, 5e-3, 20.0, 0.01, 0.07, 1.5, 5, 3, 6, 0.15)
+BLURRED = Schedule(0.036, 0.004, 3.3, 4.4, 5e-3, 5e-3, 20.0, 0.01, 0.07, 1.5, 5, 3, 6, 0.15)
 ALIASED = Schedule(0.0225, 0.0008, 2.6, 0.25, 2e-5, 1.3, 80.0, 1.3, 0.78, 0.55, 7, 6, 9, 0.003)
 SHARP = Schedule(0.9, 0.09, 2.5, 2.7, 4e-5, 4e-5, 40.0, 3.0, 0.15, 4.0, 5, 3, 6, 0.05)
 QUICK_ROUNDS = 7  # enough for a restoration that only serves to measure something
