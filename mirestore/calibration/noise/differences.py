@@ -114,9 +114,8 @@ def of_restoration(burst: Burst, model: Parameters, corners: np.ndarray, side: i
         for at, (predicted, samples, middle) in enumerate(zip(data.imaging(scene), data.samples, middles, strict=True)):
             predicted.flat[samples.clipped] = np.nan
             view = data.imaging.views[at]
-            predicted[:, (samples.precision == 0) | ~model.frames[view.frame].validity(view.rows, view.columns)] = (
-                np.nan
-            )
+            trusted = model.frames[view.frame].validity(view.rows, view.columns)
+            predicted[:, (samples.precision == 0) | ~trusted] = np.nan
             both = (
                 np.array([samples.light - predicted, predicted])[:, :, middle[0], middle[1]]
                 / model.frames[frames[at]].gain

@@ -19,12 +19,17 @@ def with_model_error(model: ForwardModel) -> ForwardModel:
     """The model with the `aliasing` and `smoothing` for the non-blind step, from the `aliasing` that pairs show."""
     others = len(model.used) - 1
     smoothing = LONE_SMOOTHING if model.reach and not others else 1.0
-    if model.reach and others and model.scale == 1:
-        smoothing += min(0.5, model.aliasing / POOR_FIT / 2)
-    if model.cfa is None and model.scale == 1:
-        aliasing = SHAKEN * bool(others) if model.reach else STEADY_FACTOR * min(model.aliasing, 1) * others
-        return replace(model, aliasing=aliasing, smoothing=smoothing)
+    if model.cfa is not None or model.scale > 1:
+        left_out, most = _left_out(model), MOST_ENLARGED if model.cfa is None else MOST_IN_MOSAICS
+        aliasing, smoothing = min(model.aliasing + DISAGREEMENT * left_out, most), smoothing * (1 + 2 * left_out)
+    elif model.reach and others:
+        aliasing, smoothing = SHAKEN, 1 + min(1, model.aliasing / POOR_FIT) / 2
+    else:
+        aliasing = STEADY_FACTOR * min(model.aliasing, 1) * others
+    return replace(model, aliasing=aliasing, smoothing=smoothing)
+
+
+def _left_out(model: ForwardModel) -> float:
+    """The share of a moving scene in which the frames disagree."""
     priors = [prior.values.mean() for index in model.used if (prior := model.frames[index].weight_prior)]
-    left_out = float(1 - np.mean(priors)) if priors and model.has_moving_scene else 0.0
-    aliasing = min(model.aliasing + DISAGREEMENT * left_out, MOST_ENLARGED if model.cfa is None else MOST_IN_MOSAICS)
-    return replace(model, aliasing=aliasing, smoothing=smoothing * (1 + 2 * left_out))
+    return float(1 - np.mean(priors)) if priors and model.has_moving_scene else 0.0

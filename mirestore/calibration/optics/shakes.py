@@ -43,14 +43,14 @@ def with_shakes(
     held = replace(free, longest_shift=0)
     unshaken = pyramid.search(luminance, model, held, lambda share: None)
     if not free.longest_shift:
-        return noise_of_pairs(luminance, pyramid.refine(luminance, unshaken, held), roughly=True), held
+        return _refined(luminance, unshaken, held), held
 
     spectral, own = _with_spectral_shakes(unshaken, spectra), 0.0
     searched = _searched(luminance, unshaken, free, spectra, advance) if long else unshaken
     if not searched and model.scale > 1:  # a shake too slight for the coarse levels still matters here
         searched, long, free = unshaken, False, replace(free, longest_shift=min(free.longest_shift, SLIGHT_SHIFT))
     if searched:
-        measured = noise_of_pairs(luminance, pyramid.refine(luminance, searched, free), roughly=True)
+        measured = _refined(luminance, searched, free)
         model, doubt = measured.model, long * (1 - measured.purity) ** 3
         if model.shake_extents.max() < SLIGHTEST_EXTENT:
             return measured._replace(model=model.at_rest()), held
@@ -62,9 +62,11 @@ def with_shakes(
     with_them, without = _misfits(luminance, [spectral, unshaken.at_rest()])
     shown = (1 - spectra.defocus) * belief(held_out_gain(without, with_them), SPECTRAL_GAIN)
     model = _faded(model if own else unshaken, spectral, own, shown)
-    return noise_of_pairs(
-        luminance, pyramid.refine(luminance, model, held), roughly=True
-    ), free if long and own else held
+    return _refined(luminance, model, held), free if long and own else held
+
+
+def _refined(luminance: Luminance, model: ForwardModel, free: FreeParameters) -> Measurement:
+    return noise_of_pairs(luminance, pyramid.refine(luminance, model, free), roughly=True)
 
 
 def borne_out(luminance: Luminance, model: ForwardModel) -> ForwardModel:

@@ -17,9 +17,10 @@ from .weight_step import Pace
 CYCLE = 3  # iterations from one alignment, or cleaning of the kernels, to the next; also the fewest of a level
 FIRST_STEPS = 2  # of x alone, which starts as blurred as the reference
 # Without a cost for each step in roll, noise is fitted as roll. Several frames pay mostly for steps off the path,
-# which has one roll at each pitch and yaw, and they share the cost.
+# which has one roll at each pitch and yaw.
 PACE = Pace(overshoot=1.5, momentum=0.6, roll_cost=0.001, stray_cost=0.06)
 SINGLE_PACE = Pace(overshoot=1.65, momentum=0.57, roll_cost=0.07)
+FEWEST_SHARERS = 4  # priors that grew further with fewer frames would outweigh the data
 FITTED_NOISE = 0.6  # of a sample's noise variance, in a difference that x has partly fitted
 NOISE_SPREAD = 4.5  # further weight of the z term where all texture is noise, of which the prior leaves x more
 OUTLIER = 2.8  # a sample whose surroundings miss by this many times its patch's misfit starts to lose weight
@@ -99,24 +100,31 @@ class Level(Problem):
         return max(change, moved)
 
     def _update_shakes(self, iteration: int) -> float:
-        stage, count = self.stage, len(self.frames)
         if self.single:  # coarser levels keep fewer edges, and as the kernel improves fainter ones can be trusted
             self.each_patch(update_cartoons, EDGE_PRICE * self.contrast * self.patches.pixel**1.3 * 0.85**iteration)
-        # x holds a share of each frame's own noise, which a point kernel would fit. z makes up for it.
-        noisy = 0 if self.single else np.minimum(stage.lambda_scale * self.sensor_noise / self.noise, 1)
-        faintness, sharers = np.minimum(self.sensor_noise / self.texture, 1), max(4, count)
-        against_noise = (1 + NOISE_SPREAD * faintness) / (stage.lambda_scale * sharers)
-        anchored = self.free.anchor is not None  # x is then as good as known, and the kernels need less of a prior
-        weight = noisy * against_noise + (1 - noisy) * stage.variance_weight
-        self.estimate.variance_weight[...] = 0 if self.frame_weights.max() > 1 else weight
+        self.estimate.variance_weight[...] = self._variance_weight()
         self.update_patches(WEIGHTS, image=not self.single)
-        share = stage.node / (sharers * (count if anchored else 1))
-        pace = PACE._replace(roll_cost=share * PACE.roll_cost, stray_cost=share * PACE.stray_cost)
-        change = self.update_weights(SINGLE_PACE if self.single else pace, self.fitted)
+        change = self.update_weights(SINGLE_PACE if self.single else self._pace(), self.fitted)
         if iteration % CYCLE == 1:
             for frame, zones in enumerate(self.supports):
                 self.set_supports(frame, [each.cleaned() for each in self._smoothed(zones)])
         return change
+
+    def _variance_weight(self) -> np.ndarray | float:
+        """Of the z‖h‖² term. x holds a share of each frame's own noise, which a point kernel would fit without it."""
+        stage = self.stage
+        if self.single or self.frame_weights.max() > 1:  # a cartoon holds no noise, and an anchor's is its own
+            return stage.variance_weight * self.single
+        noisy = np.minimum(stage.lambda_scale * self.sensor_noise / self.noise, 1)
+        faintness = np.minimum(self.sensor_noise / self.texture, 1)
+        against_noise = (1 + NOISE_SPREAD * faintness) / (stage.lambda_scale * max(FEWEST_SHARERS, len(self.frames)))
+        return noisy * against_noise + (1 - noisy) * stage.variance_weight
+
+    def _pace(self) -> Pace:
+        """The frames share the cost of roll. Beside an anchor x is as good as known, and they need far less of it."""
+        count = len(self.frames)
+        share = self.stage.node / (max(FEWEST_SHARERS, count) * (1 if self.free.anchor is None else count))
+        return PACE._replace(roll_cost=share * PACE.roll_cost, stray_cost=share * PACE.stray_cost)
 
     def _smoothed(self, supports: list[Support]) -> list[Support]:
         """Each zone with some of its neighbours' weights: the more, the less texture it has to go by."""
