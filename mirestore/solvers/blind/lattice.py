@@ -103,7 +103,7 @@ def merged(nodes: np.ndarray, weights: np.ndarray, steps: np.ndarray) -> tuple[n
     first, sides = bounds(nodes)
     places = np.zeros((sides[2] + 2, sides[1] + 2, sides[0] + 2), np.int32)
     found = np.empty((len(nodes) * len(steps), 3), np.int64)
-    sums, count = np.zeros(len(found)), np.intp(0)
+    sums, count = np.zeros(len(found)), 0
     for step, i in np.ndindex(len(steps), len(nodes)):
         pitch, yaw, roll = nodes[i, 0] + steps[step, 0], nodes[i, 1] + steps[step, 1], nodes[i, 2] + steps[step, 2]
         at = roll - first[2], yaw - first[1], pitch - first[0]  # the spare steps wrap around
@@ -127,7 +127,7 @@ def stray_rolls(nodes: np.ndarray, weights: np.ndarray) -> np.ndarray:
             mass[at] += share
             moment[at] += share * nodes[i, 2]
     strays = np.empty(len(nodes))
-    for i in range(len(nodes)):
-        at = nodes[i, 0] - first[0] + 2, nodes[i, 1] - first[1] + 2
-        strays[i] = abs(nodes[i, 2] - moment[at] / max(mass[at], 1e-30))
+    for node in range(len(nodes)):
+        at = nodes[node, 0] - first[0] + 2, nodes[node, 1] - first[1] + 2
+        strays[node] = abs(nodes[node, 2] - moment[at] / max(mass[at], 1e-30))
     return strays
