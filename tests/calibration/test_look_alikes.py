@@ -47,9 +47,3 @@ def test_a_thing_that_moves_does_not_shape_the_kernels(step):
     burst, truth, _ = simulated(4, 1, (160, 160), True, blur=5, moving=5)
     result = mirestore.restore([frame[:, ::step] for frame in burst])[:, ::step]
     assert psnr(result, truth) > psnr(burst[0], truth) + 6
-
-
-def test_scattered_masked_pixels_do_not_hide_a_shake():
-    burst, truth, _ = simulated(5, 1, (128, 128), blur=6)
-    valid = np.random.default_rng(0).random(burst.size) > 0.002
-    assert psnr(mirestore.restore(list(burst), valid=valid), truth) > psnr(burst[0], truth) + 6

@@ -149,11 +149,4 @@ def _misfits(luminance: Luminance, alike: list[ForwardModel], guide: ForwardMode
     lights = {index: squares.light(index, grey=True) for index in measured_frames(model)}
     pairs = [(pair, np.array([lights[index] for index in pair])) for pair in frame_pairs(model)]
     differences = (np.array([np.subtract(*squares.balanced(rival, *each)) for each in pairs]) for rival in alike)
-    return np.array([_block_energies(each.reshape(-1, side)) for each in differences])
-
-
-def _block_energies(difference: np.ndarray) -> np.ndarray:
-    """At half the resolution. A few masked pixels must not cost a block its vote."""
-    known = block_means(np.isfinite(difference).astype(np.float32), 2 * BLOCK)
-    energies = block_means(cv2.pyrDown(np.nan_to_num(difference)) ** 2, BLOCK)
-    return (energies / np.where(known > 0.5, known, np.nan)).ravel()
+    return np.array([block_means(cv2.pyrDown(each.reshape(-1, side)) ** 2, BLOCK).ravel() for each in differences])
